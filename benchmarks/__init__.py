@@ -1,0 +1,1 @@
+"""queuety-async beside other Python job queues. Start at `compare`."""

@@ -1,0 +1,1 @@
+"""One module for each system. Each imports its library, so only `systems` should load them."""
