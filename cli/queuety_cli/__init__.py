@@ -1,0 +1,1 @@
+"""The `queuety-async` command."""

@@ -1,0 +1,97 @@
+"""An asyncio-native durable job queue on SQLite and Postgres."""
+
+from queuety_async.admin.records import (
+    AttemptError,
+    Dependencies,
+    JobRecord,
+    LimitRecord,
+    Metrics,
+    Progress,
+    QueueRecord,
+    ScheduleRecord,
+    StepRecord,
+    WorkerRecord,
+    WorkflowRecord,
+)
+from queuety_async.app import Queuety
+from queuety_async.dispatch.batch import Batch, Chain
+from queuety_async.dispatch.deferred import Deferred
+from queuety_async.dispatch.pending import PendingJob
+from queuety_async.errors import (
+    BudgetExceeded,
+    ConfigurationError,
+    InvalidJob,
+    InvalidState,
+    JobFailed,
+    JobNotFound,
+    JobTimeout,
+    QueuetyError,
+    ResultTimeout,
+    ResultUnavailable,
+    SchemaError,
+    SignalTimeout,
+    StorageUnavailable,
+    WorkerLost,
+)
+from queuety_async.jobs.codec import to_plain
+from queuety_async.jobs.control import Bury, Snooze
+from queuety_async.jobs.handler import FailureHandler, Handler
+from queuety_async.jobs.job import Job
+from queuety_async.jobs.middleware import CallNext, Middleware
+from queuety_async.jobs.options import Priority
+from queuety_async.jobs.running import RunningJob, current_job
+from queuety_async.runtime.meter import Activity, Histogram
+from queuety_async.settings import Settings
+from queuety_async.storage.jobs import JobStatus
+from queuety_async.worker.worker import Worker
+from queuety_async.workflows.workflow import Workflow
+
+__all__ = [
+    "Activity",
+    "AttemptError",
+    "Batch",
+    "BudgetExceeded",
+    "Bury",
+    "CallNext",
+    "Chain",
+    "ConfigurationError",
+    "Deferred",
+    "Dependencies",
+    "FailureHandler",
+    "Handler",
+    "Histogram",
+    "InvalidJob",
+    "InvalidState",
+    "Job",
+    "JobFailed",
+    "JobNotFound",
+    "JobRecord",
+    "JobStatus",
+    "JobTimeout",
+    "LimitRecord",
+    "Metrics",
+    "Middleware",
+    "PendingJob",
+    "Priority",
+    "Progress",
+    "QueueRecord",
+    "Queuety",
+    "QueuetyError",
+    "ResultTimeout",
+    "ResultUnavailable",
+    "RunningJob",
+    "ScheduleRecord",
+    "SchemaError",
+    "Settings",
+    "SignalTimeout",
+    "Snooze",
+    "StepRecord",
+    "StorageUnavailable",
+    "Worker",
+    "WorkerLost",
+    "WorkerRecord",
+    "Workflow",
+    "WorkflowRecord",
+    "current_job",
+    "to_plain",
+]

@@ -1,0 +1,124 @@
+"""The looking and steering calls of `Queuety`. Each is awaited, or takes `.blocking()`."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from queuety_async.admin import explain, looking, overview, steering, workflows
+from queuety_async.admin.records import (
+    Dependencies,
+    JobRecord,
+    LimitRecord,
+    Metrics,
+    QueueRecord,
+    ScheduleRecord,
+    WorkerRecord,
+    WorkflowRecord,
+)
+from queuety_async.dispatch.deferred import Call, Deferred
+from queuety_async.runtime import Runtime
+from queuety_async.storage.jobs import JobStatus
+from queuety_async.values import Duration
+
+
+class Admin:
+    _runtime: Runtime
+
+    def get(self, job_id: int) -> Deferred[JobRecord]:
+        """One job. Like every call that takes an id, it raises `JobNotFound` for an unknown one."""
+        return Call(self._runtime, lambda db: looking.get_job(self._runtime, db, job_id))
+
+    def jobs(
+        self,
+        status: JobStatus | str | None = None,
+        queue: str | None = None,
+        handler: str | None = None,
+        meta: Mapping[str, str] | None = None,
+        parent: int | None = None,
+        limit: int = 50,
+        before: int | None = None,
+    ) -> Deferred[list[JobRecord]]:
+        """Jobs, newest first. For the next page, pass the last one's id as `before`."""
+        query = looking.checked_query(status, queue, handler, meta, parent, limit, before)
+        return Call(self._runtime, lambda db: looking.find_jobs(self._runtime, db, query))
+
+    def stats(self, queue: str | None = None) -> Deferred[dict[JobStatus, int]]:
+        """The number of jobs of every status."""
+        return Call(self._runtime, lambda db: overview.stats(db, queue))
+
+    def explain(self, job_id: int) -> Deferred[str]:
+        """One sentence on why a job is not running."""
+        return Call(self._runtime, lambda db: db.read(partial(explain.explain, job_id=job_id)))
+
+    def result(self, job_id: int, timeout: Duration | None = None) -> Deferred[Any]:
+        """Wait for a job's return value. Raises `JobFailed` or, at `timeout`, `ResultTimeout`."""
+        return Call(self._runtime, lambda db: looking.result(self._runtime, db, job_id, timeout))
+
+    def dependencies(self, job_id: int) -> Deferred[Dependencies]:
+        """The jobs that it still waits for, and those that wait for it."""
+        return Call(self._runtime, lambda db: looking.dependencies(db, job_id))
+
+    def workflow(self, job_id: int) -> Deferred[WorkflowRecord | None]:
+        """A workflow's steps and budget; None for a job that has taken no step."""
+        return Call(self._runtime, lambda db: db.read(partial(workflows.workflow, job_id=job_id)))
+
+    def queues(self) -> Deferred[list[QueueRecord]]:
+        """Each queue's counts, oldest wait and workers."""
+        return Call(self._runtime, lambda db: db.read(overview.queues))
+
+    def workers(self) -> Deferred[list[WorkerRecord]]:
+        """The workers of all processes, oldest first."""
+        return Call(self._runtime, lambda db: db.read(overview.workers))
+
+    def limits(self) -> Deferred[list[LimitRecord]]:
+        """The limits in use, those that hold the most jobs first."""
+        return Call(self._runtime, lambda db: db.read(overview.limits))
+
+    def metrics(self, minutes: int | None = 60) -> Deferred[Metrics]:
+        """Counts and durations of attempts in the last `minutes`, or with None of all time."""
+        return Call(self._runtime, lambda db: overview.metrics(db, minutes))
+
+    def schedules(self) -> Deferred[list[ScheduleRecord]]:
+        """The schedules that this app or a live worker declares."""
+        return Call(self._runtime, lambda db: db.read(partial(overview.schedules, self._runtime)))
+
+    def retry(self, job_id: int) -> Deferred[None]:
+        """Give a buried or cancelled job another run, or make a pending one due now."""
+        return Call(self._runtime, lambda db: steering.retry(db, job_id))
+
+    def retry_buried(self, queue: str | None = None) -> Deferred[int]:
+        """Retry every buried job, and give their number."""
+        return Call(self._runtime, lambda db: steering.retry_buried(db, queue))
+
+    def cancel(self, job_id: int) -> Deferred[None]:
+        """Cancel a pending or running job, and all that waits on it."""
+        return Call(self._runtime, lambda db: steering.cancel(db, job_id))
+
+    def delete(self, job_id: int) -> Deferred[None]:
+        """Remove a job that is not running, and cancel all that waits on it."""
+        return Call(self._runtime, lambda db: steering.delete(db, job_id))
+
+    def pause(self, queue: str) -> Deferred[None]:
+        """Start no more of a queue's jobs. Running ones go on, and dispatching still works."""
+        return Call(self._runtime, lambda db: steering.pause(db, queue))
+
+    def resume(self, queue: str) -> Deferred[None]:
+        """Undo `pause`."""
+        return Call(self._runtime, lambda db: steering.resume(db, queue))
+
+    def recover(self) -> Deferred[int]:
+        """Take back the jobs of workers whose leases have expired, and give their number."""
+        return Call(self._runtime, steering.recover)
+
+    def recount(self) -> Deferred[None]:
+        """Correct the counts after rows were changed by hand. It reads every job."""
+        return Call(self._runtime, steering.recount)
+
+    def purge(self, older_than_days: float | None = None) -> Deferred[int]:
+        """Remove old completed and cancelled jobs, and give their number."""
+        return Call(self._runtime, lambda db: steering.purge(self._runtime, db, older_than_days))
+
+    def signal(self, workflow_id: int, name: str, payload: object = None) -> Deferred[None]:
+        """Send a workflow a signal. It is kept until the workflow waits for it."""
+        runtime = self._runtime
+        return Call(runtime, lambda db: steering.signal(runtime, db, workflow_id, name, payload))

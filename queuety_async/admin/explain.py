@@ -1,0 +1,74 @@
+"""Why a job is not running, in one sentence."""
+
+from queuety_async import values
+from queuety_async.admin.looking import standing_of
+from queuety_async.admin.workflows import awaited_by
+from queuety_async.ledger.manifest import live_manifests
+from queuety_async.limits.demands import Demand, describe
+from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Link, Pause, among
+
+
+async def explain(tx: Transaction, job_id: int) -> str:
+    standing = await standing_of(tx, job_id)
+    if standing.status != JobStatus.PENDING:
+        (stored,) = await tx.jobs(JobQuery(1, ids=[job_id]))
+        if standing.status == JobStatus.PROCESSING:
+            return f"Job {job_id} is running its attempt {stored.attempts}."
+        why = f" ({stored.note.splitlines()[0]})" if stored.note else ""
+        return f"Job {job_id} is {standing.status}{why}."
+    (job,) = await tx.find(JobState, among("id", [job_id]))
+    now = await tx.now()
+    reasons = [
+        await _own_reason(tx, job, now),
+        await _queue_reason(tx, job, now),
+    ]
+    if found := [reason for reason in reasons if reason]:
+        return f"Job {job_id} {', and '.join(found)}."
+    return f"Job {job_id} is ready, and waits for its turn on the queue {job.queue!r}."
+
+
+async def _own_reason(tx: Transaction, job: JobState, now: float) -> str | None:
+    if unmet := await _unmet_dependency(tx, job):
+        return unmet
+    waits = job.stage == Stage.WAITING or (job.stage == Stage.SCHEDULED and job.due_at > now)
+    if waits and (awaited := await awaited_by(tx, job)):
+        return awaited
+    if job.stage == Stage.SCHEDULED and job.due_at > now:
+        moment = values.instant(job.due_at).isoformat(" ", "seconds")
+        return f"is due later, at {moment}, in {job.due_at - now:,.0f} s"
+    if job.stage == Stage.PARKED and job.gate is not None:
+        used = sum(gate.units for gate in await tx.usage([job.gate]))
+        limit = Demand.remembered(job.gate, job.need).limit
+        return f"is held by {describe(job.gate)} ({used} of {limit} in use)"
+    return None
+
+
+async def _unmet_dependency(tx: Transaction, job: JobState) -> str | None:
+    links = await tx.find(Link, among("job_id", [job.id]), limit=1000)
+    statuses = {s.id: s.status for s in await tx.standings([link.needs_id for link in links])}
+    unmet = [(link.needs_id, statuses.get(link.needs_id, "gone")) for link in links]
+    unmet = [(parent, status) for parent, status in unmet if status != JobStatus.COMPLETED]
+    if not unmet:
+        return None
+    unfinished = (JobStatus.PENDING, JobStatus.PROCESSING)
+    parent, status = min(unmet, key=lambda pair: (pair[1] in unfinished, pair[0]))
+    advice = {
+        JobStatus.BURIED.value: " and must be retried first",
+        JobStatus.CANCELLED.value: ", so it will be cancelled too",
+        "gone": ", so it will be cancelled",
+    }.get(status, "")
+    others = f" (and for {len(unmet) - 1} more)" if len(unmet) > 1 else ""
+    return f"waits for its dependency, job {parent}{others}, which is {status}{advice}"
+
+
+async def _queue_reason(tx: Transaction, job: JobState, now: float) -> str | None:
+    if await tx.find(Pause, among("queue", [job.queue])):
+        return f"is on the queue {job.queue!r}, which is paused"
+    serving = [m for m in (await live_manifests(tx, now)).values() if m.serves(job.queue)]
+    if not serving:
+        return f"has no live worker for its queue {job.queue!r}"
+    if not any(job.handler in manifest.handlers for manifest in serving):
+        return f"has no live worker for its handler {job.handler!r}"
+    return None

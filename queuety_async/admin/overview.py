@@ -1,0 +1,170 @@
+"""The queue as a whole. It is read from roll-ups and index ends, however many jobs there are."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from queuety_async import values
+from queuety_async.admin.records import (
+    LimitRecord,
+    Metrics,
+    QueueRecord,
+    ScheduleRecord,
+    WorkerRecord,
+)
+from queuety_async.errors import ConfigurationError, StorageUnavailable
+from queuety_async.ledger.manifest import ALL_QUEUES, live_manifests, read_manifest
+from queuety_async.limits.demands import Demand, describe, handler_gate
+from queuety_async.runtime import Database, Runtime
+from queuety_async.runtime.meter import ALL_TIME, Activity, read_activity
+from queuety_async.schedules.schedule import read_spec
+from queuety_async.storage.jobs import JobStatus
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import (
+    Figures,
+    Lease,
+    Pause,
+    Tally,
+    Timetable,
+    among,
+    at_least,
+)
+
+MAX_MINUTES = 7 * 24 * 60
+
+
+async def stats(database: Database, queue: str | None) -> dict[JobStatus, int]:
+    tallies = await database.read(lambda tx: tx.counts())
+    return _by_status(tally for tally in tallies if queue in (None, tally.queue))
+
+
+async def queues(tx: Transaction) -> list[QueueRecord]:
+    now = await tx.now()
+    tallies = defaultdict(list)
+    for tally in await tx.counts():
+        tallies[tally.queue].append(tally)
+    paused = {pause.queue for pause in await tx.find(Pause)}
+    oldest = await tx.ready_queues()
+    manifests = (await live_manifests(tx, now)).values()
+    served = {queue for manifest in manifests for queue in manifest.queues} - {ALL_QUEUES}
+    used = {name for name, own in tallies.items() if any(_by_status(own).values())}
+    return [
+        QueueRecord(
+            name=name,
+            counts=_by_status(tallies[name]),
+            paused=name in paused,
+            oldest_wait=None if (due_at := oldest.get(name)) is None else max(now - due_at, 0),
+            workers=sum(manifest.serves(name) for manifest in manifests),
+            unserved_handlers=sorted(
+                tally.handler
+                for tally in tallies[name]
+                if tally.pending > 0 and not any(m.can_run(name, tally.handler) for m in manifests)
+            ),
+        )
+        for name in sorted(used | paused | served)
+    ]
+
+
+async def workers(tx: Transaction) -> list[WorkerRecord]:
+    now = await tx.now()
+    return [
+        WorkerRecord(
+            id=lease.id,
+            host=lease.host,
+            pid=lease.pid,
+            queues=list(manifest.queues),
+            concurrency=manifest.concurrency,
+            cost_budget=manifest.cost_budget,
+            handlers=sorted(manifest.handlers),
+            started_at=values.instant(lease.started_at),
+            last_seen=values.instant(lease.seen_at),
+            alive=lease.expires_at > now,
+        )
+        for lease in sorted(await tx.find(Lease), key=lambda lease: lease.started_at)
+        for manifest in [read_manifest(lease)]
+    ]
+
+
+async def limits(tx: Transaction) -> list[LimitRecord]:
+    held: Counter[str] = Counter()
+    capacities = {}
+    for line in await tx.lines():
+        if line.gate != handler_gate(line.handler):
+            held[line.gate] += line.size
+            capacities[line.gate] = Demand.remembered(line.gate, line.need).limit
+    usage = await tx.usage(None)
+    used = {gate.gate: gate.units for gate in usage}
+    capacities |= {gate.gate: gate.limit for gate in usage}
+    return [
+        LimitRecord(
+            description=describe(gate),
+            used=used.get(gate, 0),
+            capacity=None if capacities[gate] >= values.MAX_COUNT else capacities[gate],
+            held_jobs=held[gate],
+        )
+        for gate in sorted(capacities, key=lambda gate: (-held[gate], gate))
+    ]
+
+
+async def metrics(database: Database, minutes: int | None) -> Metrics:
+    if minutes is not None and values.count("minutes", minutes, ConfigurationError) > MAX_MINUTES:
+        raise ConfigurationError(f"minutes must be at most {MAX_MINUTES}: a week is what is kept")
+
+    async def read(tx: Transaction) -> tuple[range, list[Figures]]:
+        if minutes is None:
+            return range(0), await tx.find(Figures, among("minute", [ALL_TIME]))
+        current = int(await tx.now() // 60)
+        # The present minute has only begun, so one more is read to cover the whole period.
+        period = range(current - minutes, current + 1)
+        return period, await tx.find(Figures, at_least("minute", period.start))
+
+    with suppress(StorageUnavailable):
+        await database.save_figures()
+    period, rows = await database.read(read)
+    by_minute: defaultdict[int, Activity] = defaultdict(Activity)
+    by_kind: defaultdict[tuple[str, str], Activity] = defaultdict(Activity)
+    for row in rows:
+        activity = read_activity(row.data)
+        by_minute[row.minute].add(activity)
+        by_kind[row.queue, row.handler].add(activity)
+    timeline = [(values.instant(minute * 60), by_minute[minute]) for minute in period]
+    summary = Metrics(minutes, Activity(), {}, {}, {}, timeline)
+    for (queue, handler), activity in sorted(by_kind.items()):
+        summary.total.add(activity)
+        summary.handlers.setdefault(handler, Activity()).add(activity)
+        summary.queues.setdefault(queue, Activity()).add(activity)
+        summary.queue_handlers.setdefault(queue, {})[handler] = activity
+    return summary
+
+
+async def schedules(runtime: Runtime, tx: Transaction) -> list[ScheduleRecord]:
+    now = await tx.now()
+    rows = {row.name: row for row in await tx.find(Timetable)}
+    manifests = (await live_manifests(tx, now)).values()
+    running = {name for manifest in manifests for name in manifest.schedules}
+    # With no code and no worker to ask, the best answer is what has been declared before.
+    known = rows.keys() if not manifests and not runtime.schedules else running & rows.keys()
+    specs = {name: read_spec(rows[name]) for name in known}
+    specs |= {name: schedule.spec for name, schedule in runtime.schedules.items()}
+    return [
+        ScheduleRecord(
+            name=name,
+            handler=spec.handler,
+            queue=spec.queue,
+            cron=spec.timing.cron,
+            every=spec.timing.every,
+            tz=spec.timing.tz,
+            overlap=spec.overlap,
+            next_run=values.instant(spec.timing.next_after(max(now, row.ticked_until))),
+            last_run=None if row.last_tick is None else values.instant(row.last_tick),
+            last_job_id=row.last_job_id,
+        )
+        for name in sorted(specs)
+        if (spec := specs[name]) is not None
+        for row in [rows.get(name) or Timetable(name, "", now)]
+    ]
+
+
+def _by_status(tallies: Iterable[Tally]) -> dict[JobStatus, int]:
+    rows = list(tallies)
+    return {status: max(sum(getattr(row, status, 0) for row in rows), 0) for status in JobStatus}

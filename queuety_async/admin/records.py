@@ -1,0 +1,163 @@
+"""What the looking calls return."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from queuety_async.jobs.options import Priority
+from queuety_async.runtime.meter import Activity
+from queuety_async.storage.jobs import JobStatus
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptError:
+    """The error that one attempt ended with."""
+
+    attempt: int
+    at: datetime
+    type: str
+    message: str
+    traceback: str
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What a job last reported with `current_job().progress()`."""
+
+    done: float
+    total: float | None
+    message: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class JobRecord:
+    """A job as it stood when it was read."""
+
+    id: int
+    handler: str
+    queue: str
+    payload: Any
+    priority: Priority
+    status: JobStatus
+    attempts: int
+    max_attempts: int
+    created_at: datetime
+    available_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    result: Any
+    progress: Progress | None
+    meta: dict[str, str]
+    parent_id: int | None
+    errors: list[AttemptError]
+    #: Why it was buried or cancelled, or why its result was not stored.
+    note: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Dependencies:
+    """The ids, up to 100 each, of a job's unmet dependencies and of the jobs that wait for it."""
+
+    waits_for: list[int]
+    dependants: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class QueueRecord:
+    """One queue's health."""
+
+    name: str
+    counts: dict[JobStatus, int]
+    paused: bool
+    #: Seconds that the oldest of the jobs that are next in line has been due.
+    oldest_wait: float | None
+    #: The live workers that serve it.
+    workers: int
+    #: Handlers with pending jobs here that none of those workers can run.
+    unserved_handlers: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerRecord:
+    """A worker. One that is not `alive` is listed until its jobs have been recovered."""
+
+    id: int
+    host: str
+    pid: int
+    queues: list[str]
+    concurrency: int
+    cost_budget: int | None
+    handlers: list[str]
+    started_at: datetime
+    last_seen: datetime
+    alive: bool
+
+
+@dataclass(frozen=True, slots=True)
+class LimitRecord:
+    """A limit that is in use, or that holds jobs."""
+
+    description: str
+    used: int
+    capacity: int | None
+    held_jobs: int
+
+
+@dataclass(frozen=True, slots=True)
+class Metrics:
+    """Attempts in the last `minutes`, or of all time if that is None."""
+
+    minutes: int | None
+    total: Activity
+    handlers: dict[str, Activity]
+    queues: dict[str, Activity]
+    #: For each queue, its handlers.
+    queue_handlers: dict[str, dict[str, Activity]]
+    #: Each minute of the period, oldest first.
+    timeline: list[tuple[datetime, Activity]]
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleRecord:
+    """A recurring job."""
+
+    name: str
+    handler: str
+    queue: str | None
+    cron: str | None
+    every: float | None
+    tz: str
+    overlap: str
+    next_run: datetime
+    last_run: datetime | None
+    last_job_id: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class StepRecord:
+    """One step of a workflow: `run`, `run_all`, `sleep` or `signal`."""
+
+    number: int
+    kind: str
+    #: The first child's handler, or the signal's name.
+    name: str
+    #: waiting, completed, failed, timed out, over budget or refused.
+    status: str
+    size: int
+    completed: int
+    failed: int
+    #: The first 20 of its children.
+    job_ids: list[int]
+    until: datetime | None
+    note: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class WorkflowRecord:
+    """A workflow's steps so far. Cost is counted only if it has a budget."""
+
+    id: int
+    steps: list[StepRecord]
+    max_cost_units: int | None
+    cost_units_used: int
+    unread_signals: list[str]

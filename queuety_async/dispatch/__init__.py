@@ -1,0 +1,1 @@
+"""From a dispatch call to a stored job."""

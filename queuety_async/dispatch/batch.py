@@ -1,0 +1,159 @@
+"""Many jobs in one commit: a batch, and a chain, whose links run one after another."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+
+from queuety_async import values
+from queuety_async.dispatch.deferred import Deferred
+from queuety_async.dispatch.order import Order, order_by_name, order_for
+from queuety_async.dispatch.pending import PendingJob, checked_connection, checked_meta, option
+from queuety_async.errors import InvalidJob
+from queuety_async.jobs.catalog import handler_name
+from queuety_async.jobs.context import current_runtime
+from queuety_async.jobs.handler import FailureHandler
+from queuety_async.jobs.options import Priority
+from queuety_async.jobs.registry import Registry
+
+if TYPE_CHECKING:
+    from queuety_async.jobs.job import Job
+    from queuety_async.runtime import Runtime
+
+T = TypeVar("T")
+Item: TypeAlias = "Job[Any] | PendingJob[Any] | Mapping[str, Any]"
+
+_ITEM_KEYS = frozenset(("handler", "payload", "queue", "priority", "delay", "max_attempts"))
+
+
+def order_from_item(registry: Registry, item: object) -> Order:
+    if type(item) is not dict and hasattr(item, "handler_aliases") and not isinstance(item, type):
+        return order_for(item)
+    if type(item) is dict or isinstance(item, Mapping):
+        return _order_from_dict(registry, item)
+    if not isinstance(item, PendingJob):
+        raise InvalidJob(f"expected a Job, a PendingJob or a dict, not {values.brief(item)}")
+    item.used = True
+    if item.skipped:
+        raise InvalidJob("its dispatch_if or dispatch_unless sends nothing: leave it out")
+    if item.connection is not None:
+        raise InvalidJob("using() belongs on the whole batch or chain, not on one of its jobs")
+    return item.hand_over()
+
+
+def _order_from_dict(registry: Registry, item: Mapping[Any, Any]) -> Order:
+    if not _ITEM_KEYS.issuperset(item):
+        key = next(key for key in item if key not in _ITEM_KEYS)
+        raise InvalidJob(f"unknown key {key!r}; {values.suggestion(key, _ITEM_KEYS)}")
+    if "handler" not in item:
+        raise InvalidJob("the key 'handler' is missing")
+    order = order_by_name(registry, item["handler"], item.get("payload"))
+    if len(item) > 2 or "payload" not in item:
+        if (queue := item.get("queue")) is not None:
+            order.queue = values.queue_name("queue", queue)
+        if (priority := item.get("priority")) is not None:
+            order.priority = Priority.of(priority).value
+        if (delay := item.get("delay")) is not None:
+            order.delay = values.seconds("delay", delay)
+        if (attempts := item.get("max_attempts")) is not None:
+            order.asking().max_attempts = values.count("max_attempts", attempts)
+    return order
+
+
+class _Several(Deferred[T]):
+    _connection: Any = None
+
+    def __init__(self, items: Iterable[Item], runtime: "Runtime | None" = None) -> None:
+        self.runtime = runtime
+        if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
+            self.used = True
+            raise InvalidJob(f"{self!r} takes a list of jobs, not {values.brief(items)}")
+        self._items = items
+
+    def __repr__(self) -> str:
+        return f"a {type(self).__name__.lower()}"
+
+    @option
+    def using(self, connection: object) -> Self:
+        """Store them in this connection's or session's transaction, which the caller commits."""
+        self._connection = checked_connection(connection)
+        return self
+
+    async def _send(self) -> list[int]:
+        runtime = self.runtime or current_runtime()
+        try:
+            return await runtime.dispatcher.send_many(self._orders(runtime), self._connection)
+        except BaseException:
+            for item in self._items if isinstance(self._items, list | tuple) else ():
+                if isinstance(item, PendingJob):
+                    item.used = True
+            raise
+
+    def _orders(self, runtime: "Runtime") -> Iterator[Order]:
+        registry = runtime.registry
+        return (order_from_item(registry, item) for item in self._items)
+
+
+class Batch(_Several[list[int]]):
+    """Jobs that are stored all together or not at all. Await it for their ids, in order."""
+
+    async def _perform(self) -> list[int]:
+        return await self._send()
+
+
+class Chain(_Several[int]):
+    """Jobs each of which waits for the one before. Await `dispatch()` for the first one's id."""
+
+    _queue: str | None = None
+    _priority: int | None = None
+    _catch: str | None = None
+    _meta: dict[str, str] | None = None
+
+    @option
+    def on_queue(self, name: str) -> Self:
+        """The queue of every link whose own dispatch call names none."""
+        self._queue = values.queue_name("queue", name)
+        return self
+
+    @option
+    def with_priority(self, priority: Priority | int | str) -> Self:
+        """The priority of every link whose own dispatch call gives none."""
+        self._priority = Priority.of(priority).value
+        return self
+
+    @option
+    def with_meta(self, /, **labels: str) -> Self:
+        """Label every link."""
+        self._meta = (self._meta or {}) | checked_meta(labels)
+        return self
+
+    @option
+    def catch(self, handler: type[FailureHandler]) -> Self:
+        """Call this handler when a link is buried."""
+        is_handler = isinstance(handler, type) and issubclass(handler, FailureHandler)
+        if not is_handler or not hasattr(handler, "handle"):
+            raise InvalidJob(
+                "catch() takes a subclass of FailureHandler that has a `handle` method, "
+                f"not {values.brief(handler)}"
+            )
+        self._catch = handler_name(handler)
+        return self
+
+    def dispatch(self) -> Deferred[int]:
+        """Store all the links in one commit."""
+        return self
+
+    async def _perform(self) -> int:
+        if not (ids := await self._send()):
+            raise InvalidJob("a chain needs at least one job")
+        return ids[0]
+
+    def _orders(self, runtime: "Runtime") -> Iterator[Order]:
+        for position, order in enumerate(super()._orders(runtime)):
+            order.follows = position > 0
+            order.queue = order.queue or self._queue
+            if order.priority is None:
+                order.priority = self._priority
+            if self._meta:
+                order.meta = self._meta | (order.meta or {})
+            if self._catch:
+                order.asking().catch = self._catch
+            yield order

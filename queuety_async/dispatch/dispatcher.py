@@ -1,0 +1,104 @@
+"""Takes orders to the database by the cheapest way that is right for them."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+from typing import TYPE_CHECKING, Any
+
+from queuety_async.dispatch.draft import Draft, draft, line_up
+from queuety_async.dispatch.enqueue import CHUNK_BYTES, CHUNK_JOBS, enqueue
+from queuety_async.dispatch.order import Order
+from queuety_async.dispatch.pending import PendingJob
+from queuety_async.dispatch.spool import Spool
+from queuety_async.errors import InvalidJob, InvalidState
+from queuety_async.jobs.context import CURRENT_JOB
+from queuety_async.jobs.middleware import Middleware
+from queuety_async.jobs.running import RunningJob
+
+if TYPE_CHECKING:
+    from queuety_async.runtime import Runtime
+
+
+class Dispatcher:
+    def __init__(self, runtime: "Runtime") -> None:
+        self._runtime = runtime
+        self._hooks = [
+            layer.dispatching
+            for layer in runtime.middleware
+            if type(layer).dispatching is not Middleware.dispatching
+        ]
+
+    async def send(self, orders: Sequence[Order], connection: Any) -> list[int]:
+        parent = self._parent()
+        with ExitStack() as hooks:
+            drafts = [self.draft(order, parent, hooks) for order in orders]
+            return await self._store(drafts, connection or (parent and parent.connection))
+
+    async def send_many(self, orders: Iterable[Order], connection: Any) -> list[int]:
+        parent = self._parent()
+        connection = connection or (parent and parent.connection)
+        with ExitStack() as hooks:
+            parts = self._in_parts(orders, parent, hooks)
+            first = next(parts)
+            if (second := next(parts, None)) is None:
+                return await self._store(first, connection)
+            with closing(Spool()) as spool:
+                spool.add(first)
+                spool.add(second)
+                del first, second
+                for part in parts:
+                    spool.add(part)
+                    await asyncio.sleep(0)
+                ids = await self._runtime.transact(connection, spool.enqueue)
+                if self._runtime.rehearsal:
+                    self._runtime.rehearsal.record((d for part in spool for d in part), ids)
+                return ids
+
+    def draft(self, order: Order, parent: RunningJob | None, hooks: ExitStack) -> Draft:
+        if self._hooks:
+            if parent is not None:
+                order.meta = parent.meta | (order.meta or {})
+            pending: PendingJob[int] = PendingJob(order, self._runtime)
+            pending.used = True
+            for hook in self._hooks:
+                if isinstance(around := hook(pending), AbstractContextManager):
+                    hooks.enter_context(around)
+        return draft(self._runtime, order, parent)
+
+    def _parent(self) -> RunningJob | None:
+        parent = CURRENT_JOB.get()
+        if parent is not None and parent.in_workflow:
+            raise InvalidState(
+                "a workflow is replayed, so a dispatch inside it would be repeated: "
+                "use `await self.run(job)` or `self.run_all(jobs)`"
+            )
+        return parent if parent is not None and parent.runtime is self._runtime else None
+
+    def _in_parts(
+        self, orders: Iterable[Order], parent: RunningJob | None, hooks: ExitStack
+    ) -> Iterator[list[Draft]]:
+        part: list[Draft] = []
+        size = earlier = 0
+        try:
+            for order in orders:
+                if len(part) == CHUNK_JOBS or size > CHUNK_BYTES:
+                    line_up(part)
+                    yield part
+                    earlier += len(part)
+                    part, size = [], 0
+                part.append(self.draft(order, parent, hooks))
+                size += len(order.payload)
+        except InvalidJob as error:
+            raise InvalidJob(f"item {earlier + len(part)}: {error}") from error.__cause__
+        line_up(part)
+        yield part
+
+    async def _store(self, drafts: list[Draft], connection: Any) -> list[int]:
+        runtime = self._runtime
+        if connection is not None:
+            ids = await runtime.transact(connection, lambda tx: enqueue(tx, drafts))
+        else:
+            ids = await runtime.call(lambda database: database.store(drafts))
+        if runtime.rehearsal:
+            runtime.rehearsal.record(drafts, ids)
+        return ids

@@ -1,0 +1,213 @@
+"""A job on its way: options are set on it, and awaiting it stores it."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, cast
+
+from typing_extensions import TypeVar
+
+from queuety_async import values
+from queuety_async.dispatch.deferred import Deferred
+from queuety_async.dispatch.order import Order
+from queuety_async.errors import InvalidJob, InvalidState
+from queuety_async.jobs import codec, options
+from queuety_async.jobs.context import CURRENT_JOB, current_runtime
+from queuety_async.jobs.options import DEFAULT_QUEUE, Priority
+from queuety_async.values import Duration
+
+if TYPE_CHECKING:
+    from queuety_async.runtime import Runtime
+
+Id = TypeVar("Id", default=int)
+Builder = TypeVar("Builder", bound=Deferred[Any])
+P = ParamSpec("P")
+
+MAX_META_VALUE = 4096
+MAX_JOB_ID = 2**63 - 1
+
+
+def option(
+    setter: Callable[Concatenate[Builder, P], Builder],
+) -> Callable[Concatenate[Builder, P], Builder]:
+    @wraps(setter)
+    def checked(self: Builder, /, *args: P.args, **kwargs: P.kwargs) -> Builder:
+        if self._begun:
+            raise InvalidState(f"{setter.__name__}() comes too late: {self!r} was already awaited")
+        # A refusal says enough, without a warning that the job was never awaited.
+        was_used, self.used = self.used, True
+        setter(self, *args, **kwargs)
+        self.used = was_used
+        return self
+
+    return checked
+
+
+def checked_meta(labels: dict[str, str]) -> dict[str, str]:
+    for key, value in labels.items():
+        values.name("a meta key", key)
+        if not isinstance(value, str) or values.printable(value, MAX_META_VALUE) != value:
+            raise InvalidJob(
+                f"meta {key!r} must be a printable string of at most {MAX_META_VALUE} characters, "
+                f"not {values.brief(value)}"
+            )
+    return labels
+
+
+class PendingJob(Deferred[Id]):
+    """A job that is not stored yet. Chain options onto it, then await it for its id."""
+
+    connection: Any = None
+    skipped = False
+
+    def __init__(self, order: Order | None, runtime: "Runtime | None" = None) -> None:
+        self.runtime = runtime
+        if order is None:
+            self.skipped = True
+            order = Order("nothing", b"{}", 0, None)
+        self.order = order
+        if (job := CURRENT_JOB.get()) is not None and job.in_workflow:
+            self.used = True  # a suspension drops those that are still to be run
+
+    def __repr__(self) -> str:
+        return f"the dispatch of {self.handler!r}"
+
+    @property
+    def handler(self) -> str:
+        """The handler's name."""
+        return self.order.handler
+
+    @property
+    def queue(self) -> str:
+        """The queue that it will go to, as things stand."""
+        order = self.order
+        declared = order.definition and order.definition.declared(order.instance)[0].queue
+        return order.queue or declared or DEFAULT_QUEUE
+
+    @option
+    def on_queue(self, name: str) -> Self:
+        """Send it to this queue."""
+        self.order.queue = values.queue_name("queue", name)
+        return self
+
+    @option
+    def with_priority(self, priority: Priority | int | str) -> Self:
+        """Start it before the queue's jobs of lower priority."""
+        self.order.priority = Priority.of(priority).value
+        return self
+
+    @option
+    def delay(self, duration: Duration) -> Self:
+        """Start it no sooner than this long from now."""
+        self.order.delay, self.order.at = values.seconds("delay", duration), None
+        return self
+
+    @option
+    def at(self, instant: datetime) -> Self:
+        """Start it no sooner than this aware datetime."""
+        self.order.delay, self.order.at = None, values.timestamp("at()", instant)
+        return self
+
+    @option
+    def max_attempts(self, count: int) -> Self:
+        """Run it this many times at most, the first included. A class's `tries` wins over it."""
+        self.order.asking().max_attempts = values.count("max_attempts", count)
+        return self
+
+    @option
+    def timeout(self, duration: Duration) -> Self:
+        """End each attempt after this long."""
+        self.order.asking().timeout = values.positive_seconds("timeout", duration)
+        return self
+
+    @option
+    def with_meta(self, /, **labels: str) -> Self:
+        """Label it, and every job that is dispatched from it."""
+        self.order.meta = (self.order.meta or {}) | checked_meta(labels)
+        return self
+
+    @option
+    def unique(
+        self, key: str | int | None = None, until: Literal["finished", "started"] = "finished"
+    ) -> Self:
+        """Give the id of an unfinished job with this handler and payload, or `key`, if any.
+
+        With `until="started"`, a job that is already running does not count.
+        """
+        if until not in ("finished", "started"):
+            raise InvalidJob(f"until must be 'finished' or 'started', not {values.brief(until)}")
+        if key is not None:
+            if not isinstance(key, str | int) or key == "":
+                raise InvalidJob(f"a unique key must be a string or int, not {values.brief(key)}")
+            self.order.fingerprint = codec.fingerprint(self.handler, ascii(format(key)))
+        self.order.unique = until
+        return self
+
+    @option
+    def after(self, job_id: int, *job_ids: int) -> Self:
+        """Start it only when all these jobs are completed."""
+        for parent in (job_id, *job_ids):
+            if isinstance(parent, bool) or not isinstance(parent, int) or abs(parent) > MAX_JOB_ID:
+                raise InvalidJob(f"after() takes job ids, not {values.brief(parent)}")
+        asked = self.order.asking()
+        asked.after = tuple(dict.fromkeys((*asked.after, job_id, *job_ids)))
+        return self
+
+    @option
+    def rate_limit(self, max: int, window: Duration, key: str | None = None) -> Self:
+        """Start at most `max` jobs of this handler, or of `key`, in any `window`."""
+        self.order.asking().rate_limit = options.rate_limit("rate_limit", (max, window, key))
+        return self
+
+    @option
+    def concurrency_group(self, name: str, limit: int | None = None) -> Self:
+        """Run at most `limit` jobs of this group at once, across all workers."""
+        asked = self.order.asking()
+        asked.concurrency_group = values.name("concurrency_group", name)
+        if limit is not None:
+            asked.concurrency_limit = values.count("the limit of concurrency_group", limit)
+        return self
+
+    @option
+    def cost_units(self, units: int) -> Self:
+        """Count it as this much against the budgets of its queue, group, worker and workflow."""
+        self.order.asking().cost_units = values.count("cost_units", units)
+        return self
+
+    @option
+    def using(self, connection: object) -> Self:
+        """Store it in this connection's or session's transaction, which the caller commits."""
+        self.connection = checked_connection(connection)
+        return self
+
+    def id(self) -> Deferred[Id]:
+        """The same as awaiting the job itself."""
+        return self
+
+    def blocking(self) -> Id:
+        """In place of `await`, for sync code: in a thread of an async app, or in `with app:`."""
+        if self.skipped:
+            self.used = True
+            return cast(Id, None)
+        return super().blocking()
+
+    def hand_over(self) -> Order:
+        """Give the job to a batch, a chain or a workflow, which will store it."""
+        if self._begun:
+            raise InvalidJob(f"{self!r} was already awaited, or is already in a batch")
+        self.used = self._begun = True
+        self._answer = InvalidState(f"{self!r} is part of a batch, chain or workflow: await that")
+        return self.order
+
+    async def _perform(self) -> Id:
+        if self.skipped:
+            return cast(Id, None)
+        runtime = self.runtime or current_runtime()
+        ids = await runtime.dispatcher.send([self.order], self.connection)
+        return cast(Id, ids[0])
+
+
+def checked_connection(connection: object) -> object:
+    if connection is None:
+        raise InvalidJob("using() needs a connection or a session, not None")
+    return connection

@@ -1,0 +1,1 @@
+"""What users define: jobs, handlers, their options and their payloads."""

@@ -1,0 +1,52 @@
+"""Calling users' functions, whether they are `async def` or plain."""
+
+import asyncio
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+
+from queuety_async.errors import InvalidJob
+from queuety_async.jobs.context import CURRENT_JOB
+
+
+def is_async(function: Callable[..., object]) -> bool:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidJob(f"{function.__qualname__} is a generator, so calling it would run nothing")
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    )
+
+
+async def call(function: Callable[..., Any], *arguments: object) -> Any:
+    return await (function(*arguments) if is_async(function) else in_thread(function, *arguments))
+
+
+async def in_thread(function: Callable[..., Any], *arguments: object) -> Any:
+    """Run a plain function. A thread cannot be cancelled, so a cancellation waits for its end."""
+
+    def guarded() -> tuple[Any, BaseException | None]:
+        job = CURRENT_JOB.get()
+        try:
+            if job is not None:
+                job.threads += 1
+            return function(*arguments), None
+        except BaseException as error:  # SystemExit in a task of its own would end the loop
+            return None, error
+        finally:
+            if job is not None:
+                job.threads -= 1
+
+    # The worker's concurrency is the bound; anyio's shared 40 threads belong to the application.
+    limiter = anyio.CapacityLimiter(math.inf)
+    thread = asyncio.create_task(anyio.to_thread.run_sync(guarded, limiter=limiter))
+    try:
+        result, error = await asyncio.shield(thread)
+    except asyncio.CancelledError:
+        await asyncio.wait([thread])
+        raise
+    if error is not None:
+        raise error
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,143 @@
+"""Values to JSON and back: the types that msgspec lacks, the limits, and fingerprints."""
+
+import json
+import types
+import typing
+from collections.abc import Iterable
+from functools import cache
+from hashlib import blake2b
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from queuety_async import values
+from queuety_async.errors import InvalidJob
+
+MAX_DEPTH = 100
+# What encoding or decoding raises for a value that does not fit.
+MISFITS = (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError)
+
+
+def _from_custom(value: Any) -> object:
+    if isinstance(value, PurePath):
+        return str(value)
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return value.model_dump(mode="json", by_alias=True, round_trip=True)
+    raise TypeError(f"{type(value).__name__} cannot be stored as JSON")
+
+
+def _to_custom(kind: Any, value: object) -> object:
+    if isinstance(kind, _Either):
+        return kind.convert(value)
+    if isinstance(kind, type) and issubclass(kind, PurePath) and isinstance(value, str):
+        return kind(value)
+    if hasattr(kind, "model_validate_json"):
+        return kind.model_validate_json(msgspec.json.encode(value))
+    if kind is object:
+        return value
+    raise TypeError(f"{values.brief(value)} is not a {getattr(kind, '__name__', kind)}")
+
+
+class _Either(type):
+    """A union that has a path or a Pydantic model in it, which msgspec would refuse."""
+
+    members: tuple[Any, ...]
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return True
+
+    def convert(cls, value: object) -> object:
+        for member in cls.members:
+            try:
+                return decoder(member).decode(msgspec.json.encode(value))
+            except msgspec.ValidationError:
+                continue
+        raise TypeError(f"{values.brief(value)} fits no member of its union")
+
+
+def decodable(annotation: Any) -> Any:
+    """The annotation in a form that msgspec accepts."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        members = tuple(map(decodable, arguments))
+        custom = any(
+            isinstance(msgspec.inspect.type_info(member), msgspec.inspect.CustomType)
+            for member in members
+        )
+        if custom:
+            return _Either("Either", (), {"members": members})
+        return typing.Union[members]  # noqa: UP007
+    if arguments and isinstance(origin, type) and issubclass(origin, Iterable):
+        return types.GenericAlias(origin, tuple(map(decodable, arguments)))
+    return annotation
+
+
+@cache
+def decoder(annotation: Any) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(decodable(annotation), dec_hook=_to_custom)
+
+
+encode = msgspec.json.Encoder(enc_hook=_from_custom).encode
+decode = msgspec.json.Decoder().decode
+_encode_sorted = msgspec.json.Encoder(enc_hook=_from_custom, order="sorted").encode
+
+
+def to_plain(value: object) -> Any:
+    """Any record, payload or result as dicts, lists, strings and numbers, ready for JSON."""
+    return decode(encode(value))
+
+
+def fingerprint(handler: str, payload: object) -> int:
+    """Equal for equal payloads of one handler, whatever the order of their keys."""
+    try:
+        canonical = _encode_sorted(payload)
+    except TypeError:  # keys that are not strings
+        plain = msgspec.to_builtins(payload, str_keys=True, order="sorted", enc_hook=_from_custom)
+        canonical = _encode_sorted(plain)
+    digest = blake2b(handler.encode() + canonical, digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def check_depth(what: str, encoded: bytes) -> None:
+    if len(encoded) <= 2 * MAX_DEPTH or encoded.count(b"[") + encoded.count(b"{") <= MAX_DEPTH:
+        return
+    level = [decode(encoded)]
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) is dict or type(inner) is list
+        ]
+        if not level:
+            return
+    raise InvalidJob(f"{what} is nested more than {MAX_DEPTH} levels deep")
+
+
+def check_size(what: str, encoded: bytes, limit: int) -> None:
+    if len(encoded) > limit:
+        raise InvalidJob(f"{what} is {len(encoded):,} bytes; max_payload_bytes is {limit:,}")
+
+
+def misfit(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return f"it contains itself or is nested more than {MAX_DEPTH} levels deep"
+    return values.printable(str(error), 500)
+
+
+def encode_value(what: str, value: object, limit: int) -> str:
+    """A result or a signal. Unlike a payload, it may come back as its nearest JSON type."""
+    try:
+        encoded = encode(value)
+        check_size(what, encoded, limit)
+        if b"null" in encoded:  # which is also what msgspec makes of NaN and infinity
+            plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_from_custom)
+            json.dumps(plain, allow_nan=False)
+        if encoded[0] in b"[{":
+            check_depth(what, encoded)
+    except InvalidJob:
+        raise
+    except MISFITS as error:
+        raise InvalidJob(f"{what} cannot be stored: {misfit(error)}") from None
+    return encoded.decode()

@@ -1,0 +1,25 @@
+"""Exceptions by which a handler decides its own job's fate."""
+
+from queuety_async import values
+from queuety_async.errors import QueuetyError
+from queuety_async.values import Duration
+
+
+class Snooze(QueuetyError):
+    """Raise it to run the job again after `duration`, without using an attempt.
+
+    With `key`, every job whose rate limit has that key is held for as long.
+    """
+
+    def __init__(self, duration: Duration, key: str | None = None) -> None:
+        self.duration = values.seconds("the duration of Snooze", duration)
+        self.key = None if key is None else values.name("the key of Snooze", key)
+        super().__init__(self.duration)
+
+
+class Bury(QueuetyError):
+    """Raise it to bury the job now, whatever attempts it has left."""
+
+    def __init__(self, reason: str = "buried by its handler") -> None:
+        super().__init__(reason)
+        self.reason = reason

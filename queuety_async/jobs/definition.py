@@ -1,0 +1,215 @@
+"""One view of both styles of job, for producers and workers."""
+
+import typing
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from queuety_async import values
+from queuety_async.errors import InvalidJob
+from queuety_async.jobs import attributes, codec
+from queuety_async.jobs.calling import in_thread, is_async
+from queuety_async.jobs.catalog import handler_name
+from queuety_async.jobs.handler import Handler
+from queuety_async.jobs.middleware import Middleware, checked_middleware
+from queuety_async.jobs.options import LIMIT_SETTINGS, Options, from_config
+from queuety_async.jobs.payloads import Fields, dump_dict
+from queuety_async.jobs.policy import Tries
+
+if TYPE_CHECKING:
+    from queuety_async.jobs.running import RunningJob
+
+
+class Definition(ABC):
+    """The code behind a handler's name."""
+
+    name: str
+    fixed: Options  # the settings that are the same for all its jobs
+    tries: Tries | None  # None if a property decides
+    varies = False  # its settings or middleware depend on the job
+    limits_vary = False
+    threaded = False
+    has_failed_hook = False
+    is_workflow = False
+
+    @abstractmethod
+    def load(self, payload: str | bytes) -> Any:
+        """The object whose `handle` runs this payload, or None for a function."""
+
+    @abstractmethod
+    def handle(self, job: "RunningJob") -> Awaitable[Any]: ...
+
+    @abstractmethod
+    def failed_hook(self, payload: str) -> Callable[[BaseException], object]: ...
+
+    def declared(self, instance: Any) -> tuple[Options, Tries]:
+        assert self.tries is not None
+        return self.fixed, self.tries
+
+    def middleware(self, instance: Any) -> Sequence[Middleware]:
+        return ()
+
+    def read_result(self, stored: str) -> Any:
+        return codec.decode(stored)
+
+
+class ClassDefinition(Definition):
+    def __init__(self, cls: type[Any]) -> None:
+        self.cls = cls
+        self.name = handler_name(cls)
+        self.fixed = attributes.fixed_settings(cls)
+        self._computed = attributes.computed_settings(cls)
+        self._has_middleware = _overrides(cls, "middleware")
+        self.tries = None if "tries" in self._computed else Tries(self.fixed.max_attempts, True)
+        self.varies = bool(self._computed) or self._has_middleware
+        self.limits_vary = self._has_middleware or bool({*self._computed} & {*LIMIT_SETTINGS})
+        self.threaded = not is_async(cls.handle)
+        self.has_failed_hook = _overrides(cls, "failed")
+        self.is_workflow = hasattr(cls, "wait_for_signal") and hasattr(cls, "max_cost_units")
+
+    @cached_property
+    def fields(self) -> Fields:
+        return Fields(self.cls)
+
+    def dump(self, instance: Any) -> tuple[bytes, int]:
+        state = getattr(instance, "__dict__", ())
+        if not _SETTINGS.isdisjoint(state) and (stray := _SETTINGS & {*state} - {*self._computed}):
+            raise InvalidJob(
+                f"{self.cls.__name__}.{min(stray)} is set on the instance, where no worker would "
+                "see it: make it a class attribute or a property"
+            )
+        return self.fields.dump(self.name, instance)
+
+    def load(self, payload: str | bytes) -> Any:
+        return self.fields.load(payload)
+
+    def from_dict(self, payload: object) -> Any:
+        """An instance from a payload that is being dispatched by name."""
+        encoded, _ = dump_dict(self.name, payload)
+        known = self.fields.names()
+        for key in sorted(typing.cast(dict[str, object], payload).keys() - known):
+            hint = values.suggestion(key, known) if known else "it has none"
+            raise InvalidJob(f"{self.cls.__name__} has no field {key!r}; {hint}")
+        return self.load(encoded)
+
+    def handle(self, job: "RunningJob") -> Awaitable[Any]:
+        handle: Callable[[], Awaitable[Any]] = job.instance.handle
+        return in_thread(handle) if self.threaded else handle()
+
+    def failed_hook(self, payload: str) -> Callable[[BaseException], object]:
+        hook: Callable[[BaseException], object] = self.load(payload).failed
+        return hook
+
+    def declared(self, instance: Any) -> tuple[Options, Tries]:
+        options = self.fixed
+        if self._computed:
+            options = replace(options, **attributes.read_settings(instance, self._computed))
+        return options, self.tries or Tries(options.max_attempts, True)
+
+    def middleware(self, instance: Any) -> Sequence[Middleware]:
+        if not self._has_middleware:
+            return ()
+        return checked_middleware(f"{self.cls.__name__}.middleware()", instance.middleware())
+
+    def read_result(self, stored: str) -> Any:
+        return self._result_decoder.decode(stored)
+
+    @cached_property
+    def _result_decoder(self) -> "msgspec.json.Decoder[Any]":
+        try:
+            annotation = typing.get_type_hints(self.cls.handle).get("return", _parameter(self.cls))
+            return codec.decoder(Any if annotation is type(None) else annotation)
+        except (NameError, *codec.MISFITS):
+            return codec.decoder(Any)
+
+
+class HandlerDefinition(Definition):
+    """A `Handler` class, of which each job gets an instance; one instance; or a function."""
+
+    def __init__(self, name: str, handler: Any, config: Mapping[str, object]) -> None:
+        self.name = name
+        self.source = handler
+        sample = self._instance()
+        self._function = getattr(sample, "handle", sample)
+        if not callable(self._function) or _is_default(self._function):
+            raise InvalidJob(
+                f"the handler {name!r} must be a function, or have a `handle` method; "
+                f"it is {values.brief(handler)}"
+            )
+        self._is_function = self._function is sample
+        own = sample.config() if hasattr(sample, "config") and not self._is_function else {}
+        from_config(name, own)
+        self.fixed = from_config(name, {**own, **config})
+        self.tries = Tries(self.fixed.max_attempts, False)
+        self.threaded = not is_async(self._function)
+        self.has_failed_hook = not self._is_function and _overrides(type(sample), "failed")
+        self.varies = not self._is_function and _overrides(type(sample), "middleware")
+        self.limits_vary = self.varies
+
+    def load(self, payload: str | bytes) -> Any:
+        return None if self._is_function else self._instance()
+
+    def handle(self, job: "RunningJob") -> Awaitable[Any]:
+        handle: Callable[[Any], Awaitable[Any]] = (
+            self._function if self._is_function else job.instance.handle
+        )
+        return in_thread(handle, job.payload) if self.threaded else handle(job.payload)
+
+    def failed_hook(self, payload: str) -> Callable[[BaseException], object]:
+        return partial(self._instance().failed, codec.decode(payload))
+
+    def middleware(self, instance: Any) -> Sequence[Middleware]:
+        if not self.varies:
+            return ()
+        return checked_middleware(f"the middleware of {self.name!r}", instance.middleware())
+
+    def _instance(self) -> Any:
+        try:
+            return self.source() if isinstance(self.source, type) else self.source
+        except TypeError as error:
+            raise InvalidJob(
+                f"the handler {self.name!r} cannot be made without arguments, so register an "
+                f"instance of it: {error}"
+            ) from error
+
+
+_SETTINGS = frozenset(attributes.SETTINGS)
+
+
+def _overrides(cls: type, method: str) -> bool:
+    return hasattr(cls, method) and not _is_default(getattr(cls, method))
+
+
+def _is_default(method: object) -> bool:
+    """Whether it is the do-nothing method of `Job` or `Handler`."""
+    return getattr(method, "__module__", None) in ("queuety_async.jobs.job", Handler.__module__)
+
+
+def _parameter(cls: type) -> Any:
+    """The `T` of `class Fetch(Job[T])`."""
+    for base in getattr(cls, "__orig_bases__", ()):
+        if hasattr(base, "dispatch") and (arguments := typing.get_args(base)):
+            return arguments[0]
+    return Any
+
+
+_classes: dict[type, ClassDefinition] = {}
+
+
+def define_class(cls: type[Any]) -> ClassDefinition:
+    if (definition := _classes.get(cls)) is None:
+        if not hasattr(cls, "handler_aliases"):
+            raise InvalidJob(f"a {cls.__name__} is not a job: pass a Job or a handler's name")
+        if _is_default(cls.handle):
+            raise InvalidJob(f"{cls.__name__} has no `handle` method")
+        definition = _classes[cls] = ClassDefinition(cls)
+    return definition
+
+
+def forget_classes() -> None:
+    """Read classes' settings afresh: an application may set them as it starts."""
+    _classes.clear()

@@ -1,0 +1,44 @@
+"""The handler style: a name, and a payload that is a dict."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from queuety_async.jobs.catalog import FAILURE_HANDLERS
+from queuety_async.jobs.middleware import Middleware
+
+
+class Handler:
+    """Subclass it, define `handle`, and give it a name with `app.register`."""
+
+    def handle(self, payload: Any) -> object:
+        """Do the work and return the result. A plain `def` runs in a thread."""
+        raise NotImplementedError
+
+    def config(self) -> Mapping[str, Any]:
+        """Settings for this handler's jobs, such as `queue` and `max_attempts`."""
+        return {}
+
+    def failed(self, payload: Any, exception: BaseException) -> object:
+        """Called at least once when a job is buried."""
+        return None
+
+    def middleware(self) -> Sequence[Middleware]:
+        """What wraps this handler's attempts, outermost first."""
+        return ()
+
+
+class FailureHandler:
+    """What a chain's `catch` calls when one of its links is buried.
+
+    Define `handle(self)`, `handle(self, job)` or `handle(self, job, exception)`, where `job` is
+    the link's `JobRecord`.
+    """
+
+    if TYPE_CHECKING:
+
+        def handle(self, *args: Any, **kwargs: Any) -> object: ...
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if hasattr(cls, "handle"):
+            FAILURE_HANDLERS.add(cls)

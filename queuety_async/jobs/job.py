@@ -1,0 +1,87 @@
+"""The class style: a job is a class whose fields are its payload."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec
+
+from typing_extensions import TypeVar
+
+from queuety_async.dispatch.batch import Chain, Item
+from queuety_async.dispatch.order import order_for
+from queuety_async.dispatch.pending import PendingJob
+from queuety_async.errors import InvalidJob
+from queuety_async.jobs.attributes import check_class
+from queuety_async.jobs.catalog import JOB_CLASSES
+from queuety_async.jobs.middleware import Middleware
+
+P = ParamSpec("P")
+Result = TypeVar("Result", default=Any)
+
+
+class Job(Generic[Result]):
+    """Subclass it as a dataclass and define `handle`. `Job[T]` names the type of its result.
+
+    Settings are class attributes or properties: `queue`, `priority`, `tries`, `backoff`,
+    `timeout`, `rate_limit`, `concurrency_group`, `concurrency_limit` and `cost_units`.
+    """
+
+    __slots__ = ()
+
+    #: The name in the queue. By default, the class's importable dotted name.
+    handler_name: ClassVar[str | None] = None
+    #: Former names, whose queued jobs this class still runs.
+    handler_aliases: ClassVar[Sequence[str]] = ()
+
+    # No declaration lets type checkers accept both an attribute and a property in a subclass.
+    if not TYPE_CHECKING:
+        queue = priority = tries = backoff = timeout = None
+        rate_limit = concurrency_group = concurrency_limit = cost_units = None
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        check_class(cls)
+        if cls.handle is not Job.handle:
+            JOB_CLASSES.add(cls)
+
+    def handle(self) -> Result | Awaitable[Result]:
+        """Do the work and return the result. A plain `def` runs in a thread."""
+        raise NotImplementedError
+
+    def failed(self, exception: BaseException) -> object:
+        """Called at least once when the job is buried."""
+        return None
+
+    def middleware(self) -> Sequence[Middleware]:
+        """What wraps this job's attempts, outermost first."""
+        return ()
+
+    @classmethod
+    def dispatch(cls: Callable[P, "Job[Any]"], *args: P.args, **kwargs: P.kwargs) -> PendingJob:
+        """A job made of these arguments. Set its options, then await it for its id."""
+        return PendingJob(order_for(_construct(cls, *args, **kwargs)))
+
+    @classmethod
+    def dispatch_if(
+        cls: Callable[P, "Job[Any]"], condition: object, /, *args: P.args, **kwargs: P.kwargs
+    ) -> PendingJob[int | None]:
+        """Like `dispatch` if `condition` is true. Otherwise awaiting it gives None."""
+        return PendingJob(order_for(_construct(cls, *args, **kwargs)) if condition else None)
+
+    @classmethod
+    def dispatch_unless(
+        cls: Callable[P, "Job[Any]"], condition: object, /, *args: P.args, **kwargs: P.kwargs
+    ) -> PendingJob[int | None]:
+        """Like `dispatch` if `condition` is false. Otherwise awaiting it gives None."""
+        return PendingJob(None if condition else order_for(_construct(cls, *args, **kwargs)))
+
+    @classmethod
+    def with_chain(cls, links: Iterable[Item]) -> Chain:
+        """`app.chain(links)` on the current app. The list holds every link, the first too."""
+        return Chain(links)
+
+
+def _construct(cls: Callable[P, Job[Any]], /, *args: P.args, **kwargs: P.kwargs) -> Job[Any]:
+    try:
+        return cls(*args, **kwargs)
+    except TypeError as error:
+        hint = "; is @dataclass missing?" if "takes no arguments" in str(error) else ""
+        raise InvalidJob(f"{error}{hint}") from error

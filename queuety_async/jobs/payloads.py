@@ -1,0 +1,130 @@
+"""Payloads: each is decoded again before it is stored, so it arrives equal or is refused."""
+
+import dataclasses
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from queuety_async import values
+from queuety_async.errors import InvalidJob
+from queuety_async.jobs import codec
+
+
+def dump_dict(handler: str, payload: object) -> tuple[bytes, int]:
+    """A handler-style payload as JSON, and its fingerprint."""
+    if not isinstance(payload, dict):
+        raise InvalidJob(f"the payload of {handler!r} must be a dict, not {values.brief(payload)}")
+    try:
+        encoded = codec.encode(payload)
+        arrives = codec.decode(encoded)
+        intact = arrives == payload
+    except codec.MISFITS:
+        intact = False
+    if not intact:
+        for key, value in payload.items():
+            what = f"the payload key {values.brief(key)} of {handler!r}"
+            _check_field(f"{what}, which must be a string,", key, str)
+            _check_field(what, value, Any)
+        raise InvalidJob(f"the payload of {handler!r} is not plain JSON")
+    codec.check_depth("the payload", encoded)
+    return encoded, codec.fingerprint(handler, arrives)
+
+
+class Fields:
+    """The payload of a job class: the parameters of its `__init__`."""
+
+    def __init__(self, cls: type) -> None:
+        self._cls = cls
+        parameters = list(inspect.signature(cls).parameters.values())
+        self._types = _annotations(cls, parameters)
+        for name, annotation in self._types.items():
+            try:
+                codec.decoder(annotation)
+            except codec.MISFITS as error:
+                raise InvalidJob(
+                    f"{cls.__name__}.{name} has a type that JSON cannot carry: {error}"
+                ) from None
+        shape = [
+            (p.name, codec.decodable(self._types[p.name]), self._default(p)) for p in parameters
+        ]
+        self._shape = msgspec.defstruct(cls.__name__, shape, kw_only=True)
+        self._decode = codec.decoder(self._shape).decode
+
+    def dump(self, handler: str, job: object) -> tuple[bytes, int]:
+        try:
+            fields = {name: getattr(job, name) for name in self._types}
+        except AttributeError as error:
+            raise InvalidJob(
+                f"{self._cls.__name__}.__init__ must keep its parameter {error.name!r} "
+                "as an attribute of that name"
+            ) from None
+        try:
+            encoded = codec.encode(fields)
+            arrives = asdict(self._decode(encoded))
+            intact = arrives == fields
+        except codec.MISFITS:
+            intact = False
+        if not intact:
+            for name, annotation in self._types.items():
+                _check_field(f"{self._cls.__name__}.{name}", fields[name], annotation)
+            raise InvalidJob(f"the payload of {self._cls.__name__} cannot be stored as JSON")
+        codec.check_depth("the payload", encoded)
+        return encoded, codec.fingerprint(handler, arrives)
+
+    def load(self, encoded: str | bytes) -> Any:
+        try:
+            fields = self._decode(encoded)
+        except msgspec.DecodeError as error:
+            raise InvalidJob(f"the payload does not fit {self._cls.__name__}: {error}") from None
+        return self._cls(**asdict(fields))
+
+    def names(self) -> list[str]:
+        return list(self._types)
+
+    def _default(self, parameter: inspect.Parameter) -> Any:
+        field = getattr(self._cls, "__dataclass_fields__", {}).get(parameter.name)
+        if field is not None and field.default_factory is not dataclasses.MISSING:
+            return msgspec.field(default_factory=field.default_factory)
+        if parameter.default is not parameter.empty:
+            return msgspec.field(default_factory=lambda: parameter.default)
+        optional = type(None) in typing.get_args(self._types[parameter.name])
+        return None if optional else msgspec.field()
+
+
+def _annotations(cls: type, parameters: list[inspect.Parameter]) -> dict[str, Any]:
+    hints: dict[str, Any] = {}
+    initialiser: Callable[..., None] = cls.__init__  # type: ignore[misc]
+    try:
+        if dataclasses.is_dataclass(cls):
+            hints = typing.get_type_hints(cls)
+        if any(parameter.name not in hints for parameter in parameters):
+            hints |= typing.get_type_hints(initialiser)
+    except NameError as error:
+        raise InvalidJob(
+            f"a field of {cls.__name__} has a type that its module does not import: {error}"
+        ) from None
+    for parameter in parameters:
+        named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        if not named or parameter.name not in hints:
+            raise InvalidJob(
+                f"the parameter {parameter.name!r} of {cls.__name__} must be a named one "
+                "with a type annotation"
+            )
+    return {parameter.name: hints[parameter.name] for parameter in parameters}
+
+
+def _check_field(what: str, value: object, annotation: Any) -> None:
+    try:
+        arrives = codec.decoder(annotation).decode(codec.encode(value))
+        if arrives == value:
+            return
+    except codec.MISFITS as error:
+        raise InvalidJob(f"{what} cannot be stored: {codec.misfit(error)}") from None
+    raise InvalidJob(
+        f"{what} would not arrive as it was sent: {values.brief(value)} "
+        f"would become {values.brief(arrives)}"
+    )

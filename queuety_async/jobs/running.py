@@ -1,0 +1,134 @@
+"""The job that the calling code is part of."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from queuety_async import values
+from queuety_async.dispatch.deferred import Call, Deferred, Nothing
+from queuety_async.errors import InvalidJob, InvalidState
+from queuety_async.jobs import codec
+from queuety_async.jobs.context import CURRENT_JOB
+from queuety_async.jobs.options import read_asked
+from queuety_async.storage.jobs import ClaimedJob
+from queuety_async.storage.records import ProgressReport
+
+if TYPE_CHECKING:
+    from queuety_async.jobs.policy import Policy
+    from queuety_async.runtime import Database, Runtime
+
+
+class RunningJob:
+    """The attempt that is under way. Handlers get it from `current_job()`."""
+
+    #: The `Job` or `Handler` whose `handle` is running; None for a function.
+    instance: Any = None
+    #: What the app's `resources` yielded.
+    state: Any = None
+
+    runtime: "Runtime"
+    row: ClaimedJob
+    policy: "Policy"
+    connection: Any = None  # of the open `transaction()` block
+    committed = False
+    in_workflow = False
+    threads = 0  # that are running its code
+    _payload: Any = None
+    unwritten_progress: ProgressReport | None = None
+
+    @property
+    def id(self) -> int:
+        """The job's id; 0 under `dispatch_sync`."""
+        return self.row.id
+
+    @property
+    def handler(self) -> str:
+        """The handler's name."""
+        return self.row.handler
+
+    @property
+    def queue(self) -> str:
+        """The queue that it was taken from."""
+        return self.row.queue
+
+    @property
+    def attempt(self) -> int:
+        """The number of this attempt, from 1."""
+        return self.row.attempts
+
+    @property
+    def max_attempts(self) -> int:
+        """The attempts that it has in all."""
+        return self.policy.max_attempts
+
+    @property
+    def snoozes(self) -> int:
+        """How often it has raised `Snooze`."""
+        return self.row.snoozes
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        """The payload as plain JSON values."""
+        if self._payload is None:
+            self._payload = codec.decode(self.row.payload)
+        payload: dict[str, Any] = self._payload
+        return payload
+
+    @property
+    def meta(self) -> dict[str, str]:
+        """Its labels, which the jobs that it dispatches inherit."""
+        return {} if self.row.meta is None else codec.decode(self.row.meta)
+
+    @property
+    def scheduled_for(self) -> datetime:
+        """The tick of the schedule that made it, or else the time that it fell due."""
+        return values.instant(read_asked(self.row.options).scheduled_for or self.row.due_at)
+
+    def progress(
+        self, done: float, total: float | None = None, message: str | None = None
+    ) -> Deferred[None]:
+        """Record how far the job has come. In a plain `def`, call `.blocking()` on it."""
+        for number in (done, 0 if total is None else total):
+            if not isinstance(number, int | float) or not 0 <= number < 1e300:
+                raise InvalidJob(f"progress takes numbers from 0 up, not {values.brief(number)}")
+        text = None if message is None else values.printable(str(message), 1000)
+        report = ProgressReport(self.id, float(done), None if total is None else float(total), text)
+        if not self.id:
+            return Nothing()
+        return Call(self.runtime, lambda database: self.report(database, report))
+
+    @asynccontextmanager
+    async def transaction(self, session: Any = None) -> AsyncIterator[Any]:
+        """Commit the block's writes, its dispatches and the job's completion together.
+
+        It yields the driver's connection, or else the SQLAlchemy session that it is given.
+        """
+        if self.connection is not None or self.committed or self.in_workflow:
+            raise InvalidState(
+                "transaction() completes the job, so a handler has one at most, and a workflow none"
+            )
+        database = self.runtime.database
+        try:
+            async with database.transaction(session) as connection:
+                self.connection = connection
+                yield connection
+                await self.complete_in(database, connection)
+            self.committed = True
+        finally:
+            self.connection = None
+        if report := self.unwritten_progress:
+            await self.report(database, report)
+
+    async def complete_in(self, database: "Database", connection: Any) -> None:
+        """A job that has no row has no completion to record."""
+
+    async def report(self, database: "Database", report: ProgressReport) -> None:
+        """Nor any progress."""
+
+
+def current_job() -> RunningJob:
+    """The job that this code runs in, also from its threads and tasks."""
+    if (job := CURRENT_JOB.get()) is None:
+        raise InvalidState("current_job() works only inside a running job")
+    return job

@@ -1,0 +1,37 @@
+"""What a worker tells the others about itself."""
+
+import msgspec
+
+from queuety_async.jobs.policy import Tries
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Lease, at_least
+
+ALL_QUEUES = "*"
+
+
+class Manifest(msgspec.Struct):
+    queues: tuple[str, ...] = ()
+    concurrency: int = 0
+    cost_budget: int | None = None
+    # With their attempts, so that a process without the code can recover their jobs.
+    handlers: dict[str, Tries | None] = {}
+    schedules: tuple[str, ...] = ()
+
+    def serves(self, queue: str) -> bool:
+        return queue in self.queues or ALL_QUEUES in self.queues
+
+    def can_run(self, queue: str, handler: str, cost: int = 1) -> bool:
+        affordable = self.cost_budget is None or cost <= self.cost_budget
+        return self.serves(queue) and handler in self.handlers and affordable
+
+
+def read_manifest(lease: Lease) -> Manifest:
+    try:
+        return msgspec.json.decode(lease.manifest, type=Manifest)
+    except msgspec.DecodeError:
+        return Manifest()
+
+
+async def live_manifests(tx: Transaction, now: float) -> dict[int, Manifest]:
+    leases = await tx.find(Lease, at_least("expires_at", now))
+    return {lease.id: read_manifest(lease) for lease in leases}

@@ -1,0 +1,101 @@
+"""What a worker reports about a job that it holds."""
+
+import traceback
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from queuety_async import values
+from queuety_async.dispatch.draft import Draft
+from queuety_async.limits.demands import Demand
+
+MAX_MESSAGE = 4000
+MAX_TRACEBACK = 16_000
+
+
+class ErrorText(Struct, frozen=True):
+    type: str
+    message: str
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "ErrorText":
+        try:
+            message = str(error)
+            trace = "".join(traceback.format_exception(error))
+        except BaseException:  # its own __str__, or one in its chain, raised
+            message, trace = "<unprintable>", "".join(traceback.format_tb(error.__traceback__))
+        return cls(
+            values.printable(type(error).__name__, values.MAX_NAME_LENGTH),
+            values.printable(message, MAX_MESSAGE),
+            values.printable(trace, MAX_TRACEBACK),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+class StepKind(StrEnum):
+    RUN = "run"
+    RUN_ALL = "run_all"
+    SLEEP = "sleep"
+    SIGNAL = "signal"
+
+
+class StepRequest(Struct):
+    """The next thing that a workflow waits for."""
+
+    number: int
+    kind: StepKind
+    budget: int | None
+    children: Sequence[Draft] = ()
+    signal: str = ""
+    duration: float | None = None
+
+
+class Outcome(Struct):
+    """It counts only while the job still has this claim's token, so it is safe to repeat."""
+
+    job_id: int
+    token: int
+
+
+class Completed(Outcome):
+    result: str | None = None
+    note: str | None = None
+
+
+class Failed(Outcome):
+    error: ErrorText
+    max_attempts: int
+    retry_in: float | None  # None buries it
+    has_hook: bool
+    charges: Sequence[Demand] = ()
+    failed_step: int | None = None
+
+
+class Snoozed(Outcome):
+    duration: float
+    key: str | None
+
+
+class Suspended(Outcome):
+    step: StepRequest
+
+
+class Released(Outcome):
+    """Given back unfinished, with its attempt refunded."""
+
+
+class Declined(Outcome):
+    """This worker can never run it: it lacks the code, or else the budget for `cost`."""
+
+    cost: int | None = None
+
+
+class Application(Outcome):
+    """A reserved job that the worker will start if its limits allow."""
+
+    demands: Sequence[Demand]
+    max_attempts: int

@@ -1,0 +1,71 @@
+"""Removing finished jobs, with all that is kept about them."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from queuety_async.ledger.dependencies import UNBROKEN
+from queuety_async.ledger.ledger import Ledger
+from queuety_async.ledger.settle import settle
+from queuety_async.runtime import Database
+from queuety_async.storage.jobs import JobStatus, Standing
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import (
+    Failure,
+    Flow,
+    Link,
+    Notice,
+    ProgressReport,
+    Signal,
+    Step,
+    among,
+)
+
+_PURGEABLE = (JobStatus.COMPLETED, JobStatus.CANCELLED)
+_BATCH = 1000
+
+
+async def purge(database: Database, days: float) -> int:
+    """Remove completed and cancelled jobs that ended more than `days` ago, a batch at a time."""
+    cutoff = await database.read(lambda tx: tx.now()) - days * 86400
+    purged = after_id = 0
+    while True:
+        batch = await database.read(partial(_history, after_id=after_id))
+        if old := [job.id for job in batch if _has_expired(job, cutoff)]:
+            purged += (await settle(database, partial(_purge, ids=old, cutoff=cutoff)))[0]
+        # Ids rise with time, and no job ends before it is made: history needs no index by age.
+        if len(batch) < _BATCH or batch[0].created_at > cutoff:
+            return purged
+        after_id = batch[-1].id
+
+
+async def forget(ledger: Ledger, jobs: Sequence[Standing]) -> None:
+    ids = [job.id for job in jobs]
+    await ledger.tx.erase(ids)
+    for job in jobs:
+        ledger.count(job.queue, job.handler, job.status, -1)
+    for kind in (Failure, ProgressReport, Link, Notice):
+        await ledger.tx.take(kind, among("job_id", ids))
+    await ledger.tx.take(Link, among("needs_id", ids), among("broken", [1]))
+    await ledger.tx.take(Flow, among("id", ids))
+    await ledger.tx.take(Step, among("workflow_id", ids))
+    await ledger.tx.take(Signal, among("workflow_id", ids))
+
+
+async def _history(tx: Transaction, after_id: int) -> list[Standing]:
+    return await tx.history(after_id, _BATCH, None)
+
+
+def _has_expired(job: Standing, cutoff: float) -> bool:
+    return job.status in _PURGEABLE and job.finished_at is not None and job.finished_at <= cutoff
+
+
+async def _purge(ledger: Ledger, ids: Collection[int], cutoff: float) -> int:
+    tx = ledger.tx
+    needed = {link.needs_id for link in await tx.find(Link, among("needs_id", ids), UNBROKEN)}
+    steps = await tx.find(Step, among("job_id", ids))
+    workflows = await ledger.statuses({step.workflow_id for step in steps})
+    unfinished = {id for id, status in workflows.items() if status not in _PURGEABLE}
+    needed.update(step.job_id or 0 for step in steps if step.workflow_id in unfinished)
+    jobs = [job for job in await tx.standings({*ids} - needed) if _has_expired(job, cutoff)]
+    await forget(ledger, jobs)
+    return len(jobs)

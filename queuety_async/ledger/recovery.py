@@ -1,0 +1,66 @@
+"""Taking jobs back from workers: from dead ones, and from one that has lost track of its claims."""
+
+from collections.abc import Collection
+
+from queuety_async.errors import WorkerLost
+from queuety_async.jobs.options import read_asked_leniently
+from queuety_async.ledger.ledger import NOBODY, Ledger, NoticeKind
+from queuety_async.ledger.manifest import Manifest, read_manifest
+from queuety_async.ledger.outcomes import ErrorText
+from queuety_async.ledger.reports import release
+from queuety_async.storage.jobs import JobState, JobStatus, Stage
+from queuety_async.storage.protocol import TIMERS
+from queuety_async.storage.records import Lease, Notice, among, at_most
+
+# After this many crashes a job may be their cause, so each worker runs one such job at a time.
+SUSPECT_CRASHES = 2
+
+
+async def recover_lost(ledger: Ledger, own_id: int = NOBODY) -> int:
+    """Give the number of attempts that were lost."""
+    expired = at_most("expires_at", ledger.now)
+    others = {lease.id for lease in await ledger.tx.find(Lease, expired)} - {own_id}
+    lost = 0
+    for lease in await ledger.tx.take(Lease, among("id", others), expired):
+        manifest = read_manifest(lease)
+        for job in ledger.track(await ledger.tx.held_by(lease.id)):
+            if job.status == JobStatus.PROCESSING:
+                _crash(ledger, job, lease, manifest)
+                lost += 1
+            else:
+                release(ledger, job)
+        await hand_on_notices(ledger, lease.id)
+    return lost
+
+
+async def release_strays(ledger: Ledger, worker_id: int, held: Collection[tuple[int, int]]) -> None:
+    """Give back the jobs that a worker owns but does not know of, by (id, token).
+
+    Its epoch must have been changed first, or a claim that is still on its way could add more.
+    """
+    jobs = await ledger.tx.held_by(worker_id)
+    for job in ledger.track(job for job in jobs if (job.id, job.token) not in held):
+        release(ledger, job)
+
+
+async def hand_on_notices(ledger: Ledger, worker_id: int) -> None:
+    notices = await ledger.tx.take(Notice, among("worker_id", [worker_id]))
+    hooks = [notice for notice in notices if notice.kind != NoticeKind.CANCEL]
+    for notice in hooks:
+        notice.worker_id = NOBODY
+        ledger.tx.announce(TIMERS)
+    await ledger.tx.put(hooks)
+
+
+def _crash(ledger: Ledger, job: JobState, lease: Lease, manifest: Manifest) -> None:
+    if (tries := manifest.handlers.get(job.handler)) is not None:
+        job.max_attempts = tries.given(read_asked_leniently(job.options).max_attempts)
+    message = f"the worker on {lease.host}, process {lease.pid}, stopped answering"
+    error = ErrorText(WorkerLost.__name__, message)
+    ledger.record_failure(job, error, job.attempts)
+    job.crashes += 1
+    if job.attempts >= job.max_attempts:
+        ledger.bury(job, error, has_hook=True, worker_id=NOBODY)
+    else:
+        ledger.requeue(job, Stage.READY, ledger.now)
+        job.gated = job.gated or job.crashes >= SUSPECT_CRASHES

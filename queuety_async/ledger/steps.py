@@ -1,0 +1,150 @@
+"""Workflows' bookkeeping: a step is opened in the commit that suspends its workflow, so it is
+taken exactly once, and closed by the end of its child or by its signal.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from queuety_async.dispatch.enqueue import enqueue
+from queuety_async.errors import BudgetExceeded, InvalidState, JobNotFound
+from queuety_async.ledger.ledger import Ledger
+from queuety_async.ledger.outcomes import StepKind, StepRequest
+from queuety_async.storage.jobs import JobState, JobStatus, Stage
+from queuety_async.storage.records import Flow, ProgressReport, Signal, Step, among
+
+MAX_EARLY_SIGNALS = 1000
+OVER_BUDGET = "over budget"
+REFUSED = "refused"
+
+
+async def open_steps(ledger: Ledger, requests: Sequence[tuple[JobState, StepRequest]]) -> None:
+    if not requests:
+        return
+    tx = ledger.tx
+    flows = {f.id: f for f in await tx.lock(Flow, among("id", [job.id for job, _ in requests]))}
+    for job, request in requests:
+        flow = flows.setdefault(job.id, Flow(job.id))
+        flow.budget, flow.steps = request.budget, request.number + 1
+        flow.fan_out = len(request.children)
+    await tx.put(list(flows.values()))
+
+    # Children that nothing can refuse are inserted together, whoever's they are.
+    plain = [r.children for _, r in requests if all(child.is_plain for child in r.children)]
+    plain_ids = iter(await enqueue(tx, [child for children in plain for child in children]))
+    steps, progress = [], []
+    for job, request in requests:
+        if request.kind in (StepKind.SLEEP, StepKind.SIGNAL):
+            own = [await _timer_step(ledger, job, request)]
+        elif all(child.is_plain for child in request.children):
+            own = _child_steps(job, request, [next(plain_ids) for _ in request.children])
+        else:
+            own = await _checked_child_steps(ledger, job, request)
+        wait_on(ledger, job, own)
+        steps += own
+        if request.kind is StepKind.RUN_ALL and job.blockers:
+            progress.append(ProgressReport(job.id, 0, job.blockers, None))
+    await tx.put(steps)
+    await tx.put(progress)
+
+
+def wait_on(ledger: Ledger, workflow: JobState, steps: Sequence[Step]) -> None:
+    still_open = [step for step in steps if step.status is None]
+    workflow.blockers = sum(step.job_id is not None for step in still_open)
+    if not still_open:
+        ledger.requeue(workflow, Stage.READY, ledger.now)
+    elif (until := still_open[0].until) is not None:
+        ledger.requeue(workflow, Stage.SCHEDULED, until)
+    else:
+        ledger.requeue(workflow, Stage.WAITING)
+
+
+async def close_steps(ledger: Ledger) -> None:
+    endings = {ending.id: ending for ending in ledger.ended_children}
+    ledger.ended_children = []
+    found = await ledger.tx.find(Step, among("job_id", endings.keys())) if endings else []
+    if not (steps := [step for step in found if step.status is None]):
+        return
+    for step in steps:
+        ending = endings[step.job_id or 0]
+        step.status, step.value, step.note = ending.status, ending.result, ending.note
+    await ledger.tx.put(steps)
+
+    closed = Counter(step.workflow_id for step in steps)
+    workflows = await ledger.load(closed)
+    for workflow in workflows.values():
+        ledger.unblock(workflow, closed[workflow.id])
+    if fanned := {s.workflow_id for s in steps if s.kind == StepKind.RUN_ALL} & workflows.keys():
+        await ledger.tx.put(
+            [
+                ProgressReport(f.id, f.fan_out - workflows[f.id].blockers, f.fan_out, None)
+                for f in await ledger.tx.find(Flow, among("id", fanned))
+            ]
+        )
+
+
+async def cancel_children(ledger: Ledger) -> None:
+    workflows, ledger.cancelled_waiters = ledger.cancelled_waiters, []
+    steps = await ledger.tx.find(Step, among("workflow_id", workflows)) if workflows else []
+    parents = {s.job_id: s.workflow_id for s in steps if s.status is None and s.job_id is not None}
+    for child in (await ledger.load(parents)).values():
+        ledger.cancel(child, f"its workflow, job {parents[child.id]}, was cancelled")
+
+
+async def note_failed_steps(ledger: Ledger, failed_steps: Mapping[int, int]) -> None:
+    flows = await ledger.tx.lock(Flow, among("id", failed_steps.keys())) if failed_steps else []
+    for flow in flows:
+        flow.failed_step = failed_steps[flow.id]
+    await ledger.tx.put(flows)
+
+
+async def deliver_signal(ledger: Ledger, workflow_id: int, name: str, payload: str) -> None:
+    tx = ledger.tx
+    workflow = (await ledger.load([workflow_id])).get(workflow_id)
+    if workflow is not None and workflow.stage in (Stage.WAITING, Stage.SCHEDULED):
+        for step in await latest_step(ledger, workflow_id, limit=1):
+            awaited = (step.kind, step.name, step.status) == (StepKind.SIGNAL, name, None)
+            if awaited and (step.until is None or ledger.now < step.until):
+                step.status, step.value = JobStatus.COMPLETED.value, payload
+                wait_on(ledger, workflow, [step])
+                return await tx.put([step])
+    early = await tx.find(Signal, among("workflow_id", [workflow_id]))
+    if len(early) >= MAX_EARLY_SIGNALS:
+        raise InvalidState(f"workflow {workflow_id} already has {len(early)} unread signals")
+    number = max((signal.number for signal in early), default=0) + 1
+    await tx.put([Signal(workflow_id, number, name, payload)])
+
+
+async def latest_step(ledger: Ledger, workflow_id: int, limit: int | None = None) -> list[Step]:
+    flows = await ledger.tx.find(Flow, among("id", [workflow_id]))
+    numbers = among("number", [flow.steps - 1 for flow in flows])
+    return await ledger.tx.find(Step, among("workflow_id", [workflow_id]), numbers, limit=limit)
+
+
+async def _timer_step(ledger: Ledger, job: JobState, request: StepRequest) -> Step:
+    until = None if request.duration is None else ledger.now + request.duration
+    step = Step(job.id, request.number, 0, request.kind.value, request.signal, until=until)
+    if request.kind is StepKind.SIGNAL:
+        own = among("workflow_id", [job.id])
+        if early := await ledger.tx.find(Signal, own, among("name", [request.signal])):
+            first = min(early, key=lambda signal: signal.number)
+            await ledger.tx.take(Signal, own, among("number", [first.number]))
+            step.status, step.value = JobStatus.COMPLETED.value, first.payload
+    return step
+
+
+async def _checked_child_steps(ledger: Ledger, job: JobState, request: StepRequest) -> list[Step]:
+    """A refusal is recorded like a result, so that every replay meets it."""
+    try:
+        return _child_steps(job, request, await enqueue(ledger.tx, request.children))
+    except (BudgetExceeded, JobNotFound) as error:
+        status = OVER_BUDGET if isinstance(error, BudgetExceeded) else REFUSED
+        kind, name = request.kind.value, request.children[0].job.handler
+        return [Step(job.id, request.number, 0, kind, name, status=status, note=str(error))]
+
+
+def _child_steps(job: JobState, request: StepRequest, ids: Sequence[int]) -> list[Step]:
+    kind = request.kind.value
+    return [
+        Step(job.id, request.number, slot, kind, child.job.handler, child.job.fingerprint, job_id)
+        for slot, (child, job_id) in enumerate(zip(request.children, ids, strict=True))
+    ]

@@ -1,0 +1,106 @@
+"""Every kind of limit is a gate with a capacity, at which a job asks for some units."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from queuety_async.values import MAX_COUNT
+
+
+class Demand(Struct, frozen=True, gc=False):
+    """`units` of a gate's `limit`, kept until the run ends, or else for `window` seconds.
+
+    A demand for no units only needs the gate not to be full.
+    """
+
+    gate: str
+    limit: int
+    units: int = 1
+    window: float | None = None
+
+    @property
+    def need(self) -> str:
+        """The demand as a parked job's row remembers it."""
+        return f"{self.units}/{self.limit}"
+
+    @classmethod
+    def remembered(cls, gate: str, need: str | None) -> "Demand":
+        units, _, limit = (need or "").partition("/")
+        if units.isdecimal() and limit.isdecimal():
+            return cls(gate, int(limit), int(units))
+        return cls(gate, MAX_COUNT, 0)  # so it is promoted, and a worker works the need out anew
+
+
+def group_slot(group: str, limit: int | None) -> Demand:
+    return Demand(f"group:{group}", limit or MAX_COUNT)
+
+
+def queue_budget(queue: str, budget: int, cost: int) -> Demand:
+    return Demand(f"queue-budget:{queue}", budget, cost)
+
+
+def group_budget(group: str, budget: int, cost: int) -> Demand:
+    return Demand(f"group-budget:{group}", budget, cost)
+
+
+def rate(key: str, most: int, window: float) -> tuple[Demand, Demand]:
+    # The window is in the name, so that "10 a second" and "100 a minute" stack on one key.
+    return Demand(f"rate:{window:g}:{key}", most, 1, window), Demand(f"snooze:{key}", 1, 0)
+
+
+def snooze(key: str, duration: float) -> Demand:
+    """Fills the gate that every job under a rate key has to pass."""
+    return Demand(f"snooze:{key}", 1, 1, duration)
+
+
+def failure_throttle(handler: str, most: int, window: float) -> Demand:
+    return Demand(f"failures:{window:g}:{handler}", most, 0, window)
+
+
+def charged_on_failure(demands: Iterable[Demand]) -> tuple[Demand, ...]:
+    return tuple(
+        Demand(demand.gate, demand.limit, 1, demand.window)
+        for demand in demands
+        if demand.gate.startswith("failures:")
+    )
+
+
+def handler_gate(handler: str) -> str:
+    """Where jobs wait that no live worker can run."""
+    return f"handler:{handler}"
+
+
+def is_group_slot(demand: Demand) -> bool:
+    return demand.gate.startswith("group:")
+
+
+def strictest(demands: Iterable[Demand]) -> tuple[Demand, ...]:
+    """One demand a gate."""
+    chosen: dict[str, Demand] = {}
+    for demand in demands:
+        if demand.gate not in chosen or demand.limit < chosen[demand.gate].limit:
+            chosen[demand.gate] = demand
+    return tuple(chosen.values())
+
+
+def never_fits(demands: Iterable[Demand]) -> str | None:
+    """The reason, if even an empty gate would refuse one of these."""
+    for demand in demands:
+        if demand.units > demand.limit:
+            gate = describe(demand.gate)
+            return f"cost_units {demand.units} can never fit {gate}, which is {demand.limit}"
+    return None
+
+
+def describe(gate: str) -> str:
+    kind, _, subject = gate.partition(":")
+    window, _, key = subject.partition(":")
+    return {
+        "group": f"the concurrency limit of group {subject!r}",
+        "queue-budget": f"the cost budget of queue {subject!r}",
+        "group-budget": f"the cost budget of group {subject!r}",
+        "rate": f"the {window} s rate limit of {key!r}",
+        "snooze": f"a snooze of the rate key {subject!r}",
+        "failures": f"the {window} s failure throttle of {key!r}",
+        "handler": f"the lack of a worker for {subject!r}",
+    }.get(kind, gate)

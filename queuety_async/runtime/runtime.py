@@ -1,0 +1,175 @@
+"""One app's code and settings, and the way from any thread or event loop to its database."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import anyio
+
+from queuety_async.dispatch.dispatcher import Dispatcher
+from queuety_async.dispatch.draft import Draft
+from queuety_async.errors import InvalidState
+from queuety_async.jobs.context import OPEN_RUNTIMES
+from queuety_async.jobs.definition import Definition, forget_classes
+from queuety_async.jobs.middleware import Middleware
+from queuety_async.jobs.options import NOTHING_ASKED, Options
+from queuety_async.jobs.policy import Policy, Tries, resolve
+from queuety_async.jobs.registry import Registry
+from queuety_async.runtime.database import Database
+from queuety_async.runtime.portal import Portal
+from queuety_async.settings import Settings
+from queuety_async.storage.backends import ensure_schema, storage_for
+from queuety_async.storage.protocol import Procedure, Storage
+
+if TYPE_CHECKING:
+    from queuety_async.schedules.schedule import Schedule
+
+T = TypeVar("T")
+Resources = Callable[[], AbstractAsyncContextManager[Any]]
+
+_UNKNOWN_CODE = (Options(), Tries(None, False))
+_MAX_CACHED_POLICIES = 10_000
+
+
+class Rehearsal(Protocol):
+    """What `app.testing()` puts in place."""
+
+    state: Any
+
+    def record(self, drafts: Iterable[Draft], ids: Sequence[int]) -> None: ...
+
+
+class Runtime:
+    def __init__(
+        self, settings: Settings, middleware: Sequence[Middleware], resources: Resources | None
+    ) -> None:
+        self.settings = settings
+        self.middleware = middleware
+        self.resources = resources
+        self.registry = Registry()
+        self.schedules: dict[str, Schedule] = {}
+        self.dispatcher = Dispatcher(self)
+        self.portal = Portal(self.opened)
+        self.rehearsal: Rehearsal | None = None
+        # Connections belong to the event loop that made them, so each loop opens its own.
+        self.databases: dict[asyncio.AbstractEventLoop, Database] = {}
+        self._opening: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
+        self._policies: dict[tuple[Definition | None, str, str], Policy] = {}
+
+    @property
+    def is_open(self) -> bool:
+        return self.portal.entered > 0 or any(map(_usable, tuple(self.databases.values())))
+
+    @property
+    def database(self) -> Database:
+        """This event loop's, or else any other's."""
+        if (loop := asyncio._get_running_loop()) and loop in self.databases:
+            return self.databases[loop]
+        self.portal.revive()
+        for database in filter(_usable, tuple(self.databases.values())):
+            return database
+        raise InvalidState(
+            "the app is not open: use `async with app:`, or `with app:` in sync code, "
+            "or give your web framework `app.lifespan()`"
+        )
+
+    async def open(self) -> Database:
+        loop = asyncio.get_running_loop()
+        async with self._opening.setdefault(loop, asyncio.Lock()):
+            if loop not in self.databases:
+                self.databases[loop] = await self._connect()
+                OPEN_RUNTIMES.add(self)
+            self.databases[loop].users += 1
+            return self.databases[loop]
+
+    async def close(self, database: Database | None = None) -> None:
+        database = database or self.databases[asyncio.get_running_loop()]
+        database.users -= 1
+        if not database.users:
+            if self.databases.get(database.loop) is database:
+                del self.databases[database.loop]
+            self._opening.pop(database.loop, None)
+            if not self.is_open and not self.rehearsal:
+                OPEN_RUNTIMES.discard(self)
+            with anyio.CancelScope(shield=True):
+                await database.close()
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Database]:
+        database = await self.open()
+        try:
+            yield database
+        finally:
+            await self.close(database)
+
+    async def migrate(self) -> int:
+        storage = self._storage()
+        try:
+            return await ensure_schema(storage, migrate=True)
+        finally:
+            await storage.close()
+
+    async def call(self, work: Callable[[Database], Awaitable[T]]) -> T:
+        """Do some work on the event loop that has the database open."""
+        database = self.database
+        if database.loop is asyncio.get_running_loop():
+            return await work(database)
+        there = asyncio.run_coroutine_threadsafe(self.call(work), database.loop)
+        return await asyncio.wrap_future(there)
+
+    def blocking(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if asyncio._get_running_loop() is not None:
+            raise InvalidState("blocking() would stall this event loop: use `await` here")
+        with self.portal.calling():
+            loop = self.database.loop
+            return asyncio.run_coroutine_threadsafe(work(), loop).result()
+
+    async def transact(self, connection: Any, procedure: Procedure[T]) -> T:
+        """Run a procedure in the caller's transaction, if there is one, or else in its own."""
+        if connection is not None and (not self.rehearsal or self.database.lent(connection)):
+            return await self.database.join(connection, procedure)
+        return await self.call(lambda database: database.write(procedure))
+
+    def declared(self, definition: Definition | None, instance: Any) -> tuple[Options, Tries]:
+        return _UNKNOWN_CODE if definition is None else definition.declared(instance)
+
+    def policy(
+        self,
+        handler: str,
+        definition: Definition | None,
+        queue: str,
+        asked: Options,
+        declared: Options,
+        tries: Tries,
+        middleware: Sequence[Middleware] = (),
+    ) -> Policy:
+        shared = asked is NOTHING_ASKED and not (definition and definition.varies)
+        if shared and (policy := self._policies.get((definition, handler, queue))) is not None:
+            return policy
+        layers = (*self.middleware, *middleware)
+        policy = resolve(handler, queue, asked, declared, tries, layers, self.settings)
+        if shared and len(self._policies) < _MAX_CACHED_POLICIES:
+            self._policies[definition, handler, queue] = policy
+        return policy
+
+    async def _connect(self) -> Database:
+        forget_classes()
+        self._policies.clear()
+        storage = self._storage()
+        try:
+            await ensure_schema(storage, migrate=self.settings.auto_migrate)
+        except BaseException:
+            await storage.close()
+            raise
+        return Database(storage)
+
+    def _storage(self) -> Storage:
+        other = next(filter(_usable, tuple(self.databases.values())), None)
+        return storage_for(self.settings) if other is None else other.storage.sibling()
+
+
+def _usable(database: Database) -> bool:
+    """Not if its event loop ended without closing it, nor if it was inherited through a fork."""
+    return not database.loop.is_closed() and database.pid == os.getpid()

@@ -1,0 +1,97 @@
+"""A declared schedule, and the procedure that enqueues its ticks."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from copy import copy
+
+import msgspec
+
+from queuety_async import values
+from queuety_async.dispatch.draft import Draft
+from queuety_async.dispatch.order import Order, order_for, order_of
+from queuety_async.errors import InvalidJob
+from queuety_async.jobs.definition import define_class
+from queuety_async.runtime import Runtime
+from queuety_async.schedules.timing import Timing
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Timetable, among
+
+
+class Spec(msgspec.Struct, frozen=True):
+    """What the database keeps of a schedule, for processes that lack its code."""
+
+    timing: Timing
+    handler: str
+    queue: str | None
+    overlap: str
+
+
+class Schedule(msgspec.Struct, frozen=True):
+    name: str
+    spec: Spec
+    job: object
+    payload: object
+
+    def draft(self, runtime: Runtime, tick: float) -> Draft:
+        order = _order(runtime, self.job, self.payload)
+        order.queue = self.spec.queue
+        order.asking().scheduled_for = tick
+        with ExitStack() as hooks:
+            return runtime.dispatcher.draft(order, None, hooks)
+
+
+def declare(
+    runtime: Runtime,
+    job: object,
+    payload: object,
+    timing: Timing,
+    name: str | None,
+    queue: str | None,
+    overlap: str,
+) -> None:
+    if overlap not in ("allow", "skip"):
+        raise InvalidJob(f"overlap must be 'allow' or 'skip', not {values.brief(overlap)}")
+    handler = _order(runtime, job, payload).handler
+    name = handler if name is None else values.name("a schedule's name", name)
+    if name in runtime.schedules:
+        raise InvalidJob(f"there is already a schedule called {name!r}: give this one a name=")
+    queue = None if queue is None else values.queue_name("queue", queue)
+    schedule = Schedule(name, Spec(timing, handler, queue, overlap), copy(job), copy(payload))
+    schedule.draft(runtime, 0)  # whatever a tick would refuse is refused here
+    runtime.schedules[name] = schedule
+
+
+def read_spec(row: Timetable) -> Spec | None:
+    try:
+        return msgspec.json.decode(row.spec, type=Spec)
+    except msgspec.DecodeError:
+        return None
+
+
+async def register(tx: Transaction, schedules: Mapping[str, Schedule]) -> None:
+    """A new or retimed schedule starts from now: it has missed nothing."""
+    now = await tx.now()
+    rows = {row.name: row for row in await tx.find(Timetable, among("name", schedules.keys()))}
+    for name, schedule in schedules.items():
+        row = rows.setdefault(name, Timetable(name, "", now))
+        if (stored := read_spec(row)) is None or stored.timing != schedule.spec.timing:
+            row.ticked_until = max(row.ticked_until, now)
+        row.spec = msgspec.json.encode(schedule.spec).decode()
+    await tx.put(list(rows.values()))
+
+
+async def enqueue_tick(tx: Transaction, schedule: Schedule, tick: float, draft: Draft) -> None:
+    for row in await tx.find(Timetable, among("name", [schedule.name])):
+        if row.ticked_until >= tick:
+            return  # another worker was first
+        row.ticked_until = tick
+        last = [row.last_job_id] if row.last_job_id and schedule.spec.overlap == "skip" else []
+        if all(job.finished_at is not None for job in await tx.standings(last)):
+            row.last_tick, (row.last_job_id,) = tick, await tx.insert([draft.job])
+        await tx.put([row])
+
+
+def _order(runtime: Runtime, job: object, payload: object) -> Order:
+    if isinstance(job, type):
+        return order_for(define_class(job).from_dict(payload or {}))
+    return order_of(runtime.registry, job, payload)

@@ -1,0 +1,201 @@
+"""A job's row at each point of its life, as backends store and return it.
+
+Instants are seconds since the epoch on the database's clock. Payloads, results, options and
+meta are JSON text, which a backend stores unchanged.
+"""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from queuety_async.storage.records import Record
+
+
+class JobStatus(StrEnum):
+    """Where a job stands. A delayed or blocked job is `PENDING`; `FAILED` is never set."""
+
+    PENDING = "pending"
+    PROCESSING = "processing"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    BURIED = "buried"
+    CANCELLED = "cancelled"
+
+
+class Stage(StrEnum):
+    """What an unfinished job waits for. Claims read only the ready ones."""
+
+    READY = "ready"  # a worker; or it has one, and `worker_id` says which
+    SCHEDULED = "scheduled"  # `due_at`
+    WAITING = "waiting"  # other jobs, or a signal
+    PARKED = "parked"  # room at `gate`
+    UNSERVED = "unserved"  # a worker that has its handler
+
+
+class NewJob(Struct, array_like=True, gc=False):
+    """A job to insert. It is due at `at` if that is set, else `delay` from now."""
+
+    handler: str
+    queue: str
+    priority: int
+    payload: str
+    fingerprint: int
+    max_attempts: int
+    stage: str = Stage.READY.value
+    delay: float | None = None
+    at: float | None = None
+    options: str | None = None
+    meta: str | None = None
+    parent_id: int | None = None
+    gated: bool = False
+    watched: bool = False
+    blockers: int = 0
+    gate: str | None = None
+    need: str | None = None
+
+
+class Claim(Struct, gc=False):
+    """A worker's request for up to `limit` ready jobs, taken from `queues` in order."""
+
+    worker_id: int
+    epoch: int  # nothing is claimed unless the worker's record has this epoch
+    token: int  # stored on each job, to fence its outcome
+    limit: int
+    queues: Sequence[str]
+    plain: Sequence[str]  # handlers whose ungated jobs start with the claim; others are reserved
+    budgeted: Sequence[str] = ()  # queues all of whose jobs are reserved
+    avoid: Sequence[str] = ()  # handlers to leave for other workers
+    max_crashes: int = 2**31 - 1
+    # (queue, priority, id) of the last job taken: a backend may skip older jobs of that priority.
+    bookmark: tuple[str, int, int] | None = None
+
+
+class ClaimedJob(Struct, gc=False):
+    id: int
+    handler: str
+    queue: str
+    priority: int
+    payload: str
+    started: bool = False
+    attempts: int = 0
+    due_at: float = 0
+    waited: float = 0  # from `due_at` to the claim
+    watched: bool = False
+    crashes: int = 0
+    snoozes: int = 0
+    options: str | None = None
+    meta: str | None = None
+
+
+class Exchanged(Struct, gc=False):
+    refused: Sequence[int]  # completions not written: the job is watched, or not this worker's
+    claimed: Sequence[ClaimedJob]
+
+
+class JobState(Record):
+    """The part of an unfinished job's row that the ledger reads and changes."""
+
+    TABLE = "jobs"
+    id: int
+    handler: str
+    queue: str
+    priority: int
+    parent_id: int | None
+    options: str | None
+    # A held job may already be completed or cancelled: it is archived when its handler ends.
+    status: str
+    stage: str
+    due_at: float
+    started_at: float | None
+    attempts: int
+    max_attempts: int
+    crashes: int
+    snoozes: int
+    worker_id: int | None
+    token: int | None
+    gated: bool  # a claim only reserves it; the ledger decides whether it starts
+    watched: bool  # its end has consequences, so only the ledger may record it
+    blockers: int  # links and workflow steps that it still waits for
+    gate: str | None  # the limit in whose line it stands, parked or promoted
+    need: str | None  # what it asks of that gate
+    promoted_at: float | None
+
+
+CHANGING_FIELDS = JobState.__struct_fields__[JobState.__struct_fields__.index("status") :]
+
+
+class Ending(Struct, gc=False):
+    """A job's move into history."""
+
+    id: int
+    status: str
+    attempts: int
+    max_attempts: int
+    crashes: int
+    result: str | None
+    note: str | None  # why it was buried or cancelled, or has no result
+
+
+class Standing(Struct, gc=False):
+    """A job's status without its bulk, wherever its row is."""
+
+    id: int
+    handler: str
+    queue: str
+    status: str
+    parent_id: int | None
+    created_at: float
+    finished_at: float | None  # None until it is in history
+
+
+class StoredJob(Struct, gc=False):
+    id: int
+    handler: str
+    queue: str
+    priority: int
+    payload: str
+    options: str | None
+    meta: str | None
+    parent_id: int | None
+    status: str
+    attempts: int
+    max_attempts: int
+    created_at: float
+    due_at: float
+    started_at: float | None
+    finished_at: float | None
+    result: str | None
+    note: str | None
+
+
+class JobQuery(Struct, frozen=True):
+    """Jobs that match every field given, newest first."""
+
+    limit: int
+    ids: Sequence[int] | None = None
+    status: str | None = None
+    queue: str | None = None
+    handler: str | None = None
+    meta: str | None = None  # a JSON object, all of whose pairs the job's meta must have
+    parent_id: int | None = None
+    before: int | None = None
+
+
+class Usage(Struct, gc=False):
+    """The unexpired holds on a gate."""
+
+    gate: str
+    units: int
+    limit: int
+    frees_at: float | None  # when the first of them expires
+
+
+class Line(Struct, gc=False):
+    """The jobs of one handler that wait at one gate with one need."""
+
+    gate: str
+    handler: str
+    need: str | None
+    size: int
+    first_id: int

@@ -1,0 +1,183 @@
+"""What a backend provides. `queuety_async.testing.conformance` tests it.
+
+A backend stores and decides nothing. Plain jobs need two of its calls, `enqueue` and `exchange`.
+All else is a *procedure*: an async function in the core that is given a `Transaction`. A
+procedure awaits nothing but that transaction and changes nothing outside it, so a backend may
+run it on another thread, and again after a rollback.
+"""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol, TypeVar
+
+from queuety_async.settings import Settings
+from queuety_async.storage.jobs import (
+    Claim,
+    Ending,
+    Exchanged,
+    JobQuery,
+    JobState,
+    Line,
+    NewJob,
+    Standing,
+    StoredJob,
+    Usage,
+)
+from queuety_async.storage.records import Record, Tally, Where
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Record)
+
+# A wake-up's topic is a queue that has ready jobs, or one of these, which no queue can be called.
+TIMERS = ","  # something was scheduled, or a notice was left
+ANYTHING = "*"
+
+Listener = Callable[[str], None]
+
+
+class Keeping(Protocol):
+    """The clock, and the records of `storage.records`."""
+
+    async def now(self) -> float:
+        """The database's clock, plus the offset that `Storage.advance` moves."""
+
+    async def find(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]: ...
+
+    async def lock(self, kind: type[R], *where: Where) -> list[R]:
+        """Like `find`, and nobody else changes them until this transaction ends."""
+
+    async def take(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]:
+        """Delete records and return them."""
+
+    async def put(self, records: Sequence[Record]) -> None:
+        """Store records of one kind and distinct keys, replacing those with the same key."""
+
+    def announce(self, topic: str) -> None:
+        """Wake the listeners of every process, once this transaction has committed."""
+
+
+class Producing(Protocol):
+    async def insert(self, jobs: Sequence[NewJob]) -> list[int]:
+        """Store, tally and announce jobs. Ids rise in their order and are never reused."""
+
+    async def insert_unique(self, jobs: Sequence[NewJob], until: str) -> list[tuple[int, bool]]:
+        """Insert those of distinct jobs that have no twin; give each one's (id, is new).
+
+        A twin has the same fingerprint and is pending or, if `until` is "finished", processing.
+        """
+
+
+class Moving(Protocol):
+    """Changes to jobs, for the ledger. It tallies them itself."""
+
+    async def load(self, *where: Where, limit: int | None = None) -> list[JobState]:
+        """Unfinished jobs, locked. The first condition is on `id` or `gate`."""
+
+    async def due(self, limit: int) -> list[JobState]:
+        """Scheduled jobs whose time has come, earliest first, locked."""
+
+    async def held_by(self, worker_id: int) -> list[JobState]:
+        """A worker's jobs, locked, once every exchange that it has under way has ended."""
+
+    async def save(self, jobs: Sequence[JobState]) -> None: ...
+
+    async def archive(self, endings: Sequence[Ending]) -> None: ...
+
+    async def restore(self, ids: Sequence[int]) -> None:
+        """Move jobs out of history: pending, ready, due now, gated and watched."""
+
+    async def erase(self, ids: Sequence[int]) -> None:
+        """Delete jobs from history."""
+
+    async def usage(self, gates: Collection[str] | None) -> list[Usage]:
+        """The sums of unexpired holds on these gates, or on all."""
+
+    async def heads(self, depths: Mapping[str, int]) -> list[JobState]:
+        """For each gate and each queue, the first `depth` jobs in line, by priority then id."""
+
+
+class Inspecting(Protocol):
+    async def jobs(self, query: JobQuery) -> list[StoredJob]: ...
+
+    async def standings(self, ids: Collection[int]) -> list[Standing]: ...
+
+    async def history(self, after_id: int, limit: int, status: str | None) -> list[Standing]:
+        """Finished jobs in the order of their ids."""
+
+    async def counts(self) -> list[Tally]:
+        """The sum of the tallies, for each queue and handler."""
+
+    async def miscounts(self) -> list[Tally]:
+        """The jobs really there less the tallies, where these differ. Reads every job."""
+
+    async def lines(self) -> list[Line]: ...
+
+    async def ready_queues(self) -> dict[str, float | None]:
+        """Queues with ready jobs; for each, when the oldest that is next in line fell due."""
+
+    async def next_due(self) -> float | None:
+        """The earliest time of a scheduled job or an alarm."""
+
+    async def upcoming(self, queues: Sequence[str] | None) -> bool:
+        """Whether these queues, or any, have scheduled or parked jobs and are not paused."""
+
+
+class Transaction(Keeping, Producing, Moving, Inspecting, Protocol):
+    """Everything that a procedure can ask of the database."""
+
+
+Procedure = Callable[[Transaction], Awaitable[T]]
+
+
+class Storage(Protocol):
+    """One database. Calls end in bounded time; failures raise `StorageUnavailable`."""
+
+    #: How many exchanges of one worker can usefully be under way at once.
+    lanes: int
+
+    def __init__(self, settings: Settings) -> None:
+        """Check the URL. No I/O."""
+
+    async def schema_version(self) -> int:
+        """The number of the last migration applied; 0, creating nothing, if there is none."""
+
+    def migrations(self) -> list[str]:
+        """The SQL of migrations 1, 2, ..., each of which records its own number."""
+
+    async def migrate(self) -> int:
+        """Apply each missing migration once, whoever else is at it. Give how many."""
+
+    async def close(self) -> None: ...
+
+    def sibling(self) -> "Storage":
+        """The same database through connections of its own, for another event loop."""
+
+    async def enqueue(self, jobs: Sequence[NewJob]) -> list[int]:
+        """`Transaction.insert` as one commit."""
+
+    async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
+        """In one commit, archive the worker's completed jobs with their results, then claim."""
+
+    async def renew(self, worker_id: int, duration: float) -> bool:
+        """Extend a lease. False if it is gone."""
+
+    async def read(self, procedure: Procedure[T]) -> T:
+        """Run a procedure on one snapshot. It locks nothing."""
+
+    async def write(self, procedure: Procedure[T]) -> T:
+        """Run a procedure as one commit."""
+
+    async def coordinate(self, procedure: Procedure[T]) -> T:
+        """Like `write`, while no other process coordinates. Exchanges and enqueues go on."""
+
+    async def join(self, connection: Any, procedure: Procedure[T]) -> T:
+        """Run a procedure in a transaction of the caller's, and leave that open."""
+
+    def begin(self) -> AbstractAsyncContextManager[Any]:
+        """A driver's connection for a handler, in a transaction that commits on a clean exit."""
+
+    def listen(self, listener: Listener) -> AbstractAsyncContextManager[None]:
+        """Call `listener` with each wake-up's topic. Some may be lost or merged."""
+
+    async def advance(self, seconds: float) -> None:
+        """Move the clock of every process that uses this database. For tests."""

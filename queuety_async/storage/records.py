@@ -1,0 +1,196 @@
+"""The small records kept beside jobs. A backend stores each kind in a table of its own.
+
+A record's fields are the table's columns. The first `KEY` of them identify it, so putting
+one again replaces it; a kind with no key is only ever appended and taken.
+"""
+
+from collections.abc import Collection
+from typing import ClassVar, Literal, NamedTuple
+
+from msgspec import Struct
+
+
+class Record(Struct, gc=False):
+    TABLE: ClassVar[str]
+    KEY: ClassVar[int] = 1
+
+
+class Where(NamedTuple):
+    """A condition on a field. Rows found by a bound come in that field's order."""
+
+    field: str
+    test: Literal["in", "<=", ">="]
+    value: object
+
+
+def among(field: str, values: Collection[int] | Collection[str]) -> Where:
+    return Where(field, "in", list(values))
+
+
+def at_most(field: str, bound: float) -> Where:
+    return Where(field, "<=", bound)
+
+
+def at_least(field: str, bound: float) -> Where:
+    return Where(field, ">=", bound)
+
+
+class Tally(Record):
+    """A change in the number of jobs of each status. Their sum is the count."""
+
+    TABLE = "tallies"
+    KEY = 0
+    queue: str
+    handler: str
+    pending: int = 0
+    processing: int = 0
+    completed: int = 0
+    buried: int = 0
+    cancelled: int = 0
+
+
+class Failure(Record):
+    TABLE = "failures"
+    KEY = 2
+    job_id: int
+    slot: int  # the attempt's place in a ring, which bounds the errors kept for a job
+    attempt: int
+    at: float
+    type: str
+    message: str
+    traceback: str
+
+
+class ProgressReport(Record):
+    TABLE = "progress"
+    job_id: int
+    done: float
+    total: float | None
+    message: str | None
+
+
+class Link(Record):
+    """A dependency that has not been met yet."""
+
+    TABLE = "links"
+    KEY = 2
+    job_id: int
+    needs_id: int
+    broken: int = 0  # 1 once it has cancelled its job; kept in case that job is retried
+
+
+class Hold(Record):
+    """Units taken at a gate: until the job's run ends, or else until `expires_at`."""
+
+    TABLE = "holds"
+    KEY = 0
+    gate: str
+    units: int
+    capacity: int
+    job_id: int | None = None
+    expires_at: float | None = None
+
+
+class Alarm(Record):
+    """A time to look again at a gate, or at the dependants of a job that has many."""
+
+    TABLE = "alarms"
+    KEY = 2
+    kind: str
+    subject: str
+    due_at: float
+
+
+class Notice(Record):
+    """Something for a worker to do about a job. It stays until that is done."""
+
+    TABLE = "notices"
+    id: int
+    kind: str
+    job_id: int
+    handler: str  # whose code is needed
+    worker_id: int  # 0 until a worker takes it
+    tries: int = 0
+
+
+class Pause(Record):
+    TABLE = "pauses"
+    queue: str
+
+
+class Lease(Record):
+    """A worker. Its jobs are its own until `expires_at`."""
+
+    TABLE = "workers"
+    id: int
+    epoch: int
+    host: str
+    pid: int
+    started_at: float
+    seen_at: float
+    expires_at: float
+    manifest: str  # JSON: its queues, handlers and schedules
+
+
+class Timetable(Record):
+    """A schedule, and how far its ticks have been enqueued."""
+
+    TABLE = "schedules"
+    name: str
+    spec: str
+    ticked_until: float
+    last_tick: float | None = None
+    last_job_id: int | None = None
+
+
+class Figures(Record):
+    """One handler's attempts on one queue in one minute. Minute 0 holds those of all time."""
+
+    TABLE = "figures"
+    KEY = 3
+    minute: int
+    queue: str
+    handler: str
+    data: str
+
+
+class Flow(Record):
+    """A workflow that has taken a step."""
+
+    TABLE = "workflows"
+    id: int
+    budget: int | None = None
+    spent: int = 0
+    steps: int = 0
+    fan_out: int = 0  # the children of its latest step
+    failed_step: int | None = None  # the step whose error buried it
+    rewinds: int = 0
+
+
+class Step(Record):
+    """What a workflow asked for and what came of it: one row for each child, sleep or signal."""
+
+    TABLE = "steps"
+    KEY = 3
+    workflow_id: int
+    number: int
+    slot: int
+    kind: str
+    name: str
+    fingerprint: int = 0
+    job_id: int | None = None
+    until: float | None = None
+    status: str | None = None  # None while it is open
+    value: str | None = None
+    note: str | None = None
+
+
+class Signal(Record):
+    """A signal that its workflow has not asked for yet."""
+
+    TABLE = "signals"
+    KEY = 2
+    workflow_id: int
+    number: int
+    name: str
+    payload: str

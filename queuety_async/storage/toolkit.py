@@ -1,0 +1,52 @@
+"""The few things that every backend needs and none should write again."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+from queuety_async.storage.jobs import NewJob, Stage
+from queuety_async.storage.protocol import TIMERS, Listener
+
+
+def read_migrations(package: str) -> list[str]:
+    """The numbered SQL files in a package's `migrations` folder, in order."""
+    scripts = sorted(files(package).joinpath("migrations").iterdir(), key=lambda file: file.name)
+    return [script.read_text("utf-8") for script in scripts if script.name.endswith(".sql")]
+
+
+def topics_of(jobs: Sequence[NewJob]) -> set[str]:
+    scheduled = Stage.SCHEDULED.value
+    return {TIMERS if job.stage == scheduled else job.queue for job in jobs}
+
+
+async def driver_connection(connection: Any) -> tuple[Any, Any]:
+    """The driver's connection, and SQLAlchemy's `AsyncConnection` if it came wrapped in one."""
+    if hasattr(connection, "sync_session") or hasattr(connection, "session_factory"):
+        connection = await connection.connection()
+    if hasattr(connection, "get_raw_connection"):
+        return (await connection.get_raw_connection()).driver_connection, connection
+    return connection, None
+
+
+class Listeners:
+    """The listeners in this process."""
+
+    def __init__(self) -> None:
+        self._listeners: list[Listener] = []
+
+    def __len__(self) -> int:
+        return len(self._listeners)
+
+    @contextmanager
+    def including(self, listener: Listener) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    def wake(self, topics: Iterable[str]) -> None:
+        for listener in self._listeners:
+            for topic in topics:
+                listener(topic)

@@ -1,0 +1,93 @@
+"""Checks for the small values that users hand us: durations, counts and names."""
+
+import re
+import reprlib
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
+
+from queuety_async.errors import InvalidJob, QueuetyError
+
+Duration = float | timedelta
+
+MAX_SECONDS = 100 * 366 * 86400
+MAX_COUNT = 1_000_000_000
+MAX_NAME_LENGTH = 200
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNPRINTABLE_IN_PROSE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+Refusal = type[QueuetyError]
+
+
+def seconds(what: str, value: object, error: Refusal = InvalidJob) -> float:
+    """A duration of zero or more, as seconds."""
+    number = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(number, bool) or not isinstance(number, int | float):
+        raise error(f"{what} must be seconds or a timedelta, not {brief(value)}")
+    if not 0 <= number <= MAX_SECONDS:
+        raise error(f"{what} must be between 0 seconds and 100 years, not {brief(value)}")
+    return float(number)
+
+
+def positive_seconds(what: str, value: object, error: Refusal = InvalidJob) -> float:
+    if (number := seconds(what, value, error)) == 0:
+        raise error(f"{what} must be more than 0 seconds")
+    return number
+
+
+def count(what: str, value: object, error: Refusal = InvalidJob) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= MAX_COUNT:
+        raise error(f"{what} must be a whole number from 1 to {MAX_COUNT:,}, not {brief(value)}")
+    return int(value)
+
+
+def name(what: str, value: object, error: Refusal = InvalidJob) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise error(f"{what} must be a non-empty string, not {brief(value)}")
+    if len(value) > MAX_NAME_LENGTH:
+        raise error(f"{what} is longer than {MAX_NAME_LENGTH} characters: {brief(value)}")
+    if _UNPRINTABLE.search(value):
+        raise error(f"{what} has a control character or a lone surrogate: {brief(value)}")
+    return str.__str__(value)  # an enum member becomes its plain value
+
+
+def queue_name(what: str, value: object, error: Refusal = InvalidJob) -> str:
+    """A name that a worker can be asked to serve, on the command line too."""
+    queue = name(what, value, error)
+    if queue == "*" or "," in queue or queue != queue.strip():
+        raise error(f"{what} cannot be '*', contain a comma, or start or end in a space: {queue!r}")
+    return queue
+
+
+def timestamp(what: str, value: object) -> float:
+    if not isinstance(value, datetime):
+        raise InvalidJob(f"{what} must be a datetime, not {brief(value)}")
+    if value.utcoffset() is None:
+        raise InvalidJob(f"{what} must have a time zone, such as tzinfo=UTC: {value.isoformat()}")
+    if not 1970 <= value.year <= 9000:
+        raise InvalidJob(f"{what} must be in the years 1970 to 9000, not {value.year}")
+    return value.timestamp()
+
+
+def instant(moment: float) -> datetime:
+    return datetime.fromtimestamp(moment, UTC)
+
+
+def printable(text: str, limit: int) -> str:
+    """Text that any database stores and no terminal obeys, cut in the middle if long."""
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+    return _UNPRINTABLE_IN_PROSE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def brief(value: object) -> str:
+    return reprlib.repr(value)
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+    choices = sorted(known)
+    if close := get_close_matches(str(word), choices, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"use one of {', '.join(choices)}"

@@ -1,0 +1,1 @@
+"""The worker: one small service a file, put together in `worker.py`."""

@@ -1,0 +1,141 @@
+"""One job in a worker's hands, from its claim until its outcome is written."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context
+from enum import IntEnum
+from typing import Any
+
+from queuety_async.errors import InvalidState, StorageUnavailable
+from queuety_async.jobs.context import CURRENT_JOB
+from queuety_async.jobs.definition import Definition
+from queuety_async.jobs.middleware import Middleware
+from queuety_async.jobs.options import NOTHING_ASKED, read_asked, read_asked_leniently
+from queuety_async.jobs.policy import Tries, resolve
+from queuety_async.jobs.running import RunningJob
+from queuety_async.ledger.ledger import Ledger
+from queuety_async.runtime import Database, Runtime
+from queuety_async.storage.jobs import ClaimedJob, JobStatus
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import ProgressReport
+from queuety_async.worker.service import log
+
+_UNCANCELLABLE_AFTER = 5.0
+
+
+class Interruption(IntEnum):
+    """Why a handler was cancelled. Of two reasons, the higher decides the outcome."""
+
+    STOPPING = 1
+    TIMEOUT = 2
+    CANCELLED = 3
+    LEASE_LOST = 4
+
+
+class Attempt(RunningJob):
+    task: "asyncio.Task[None] | None" = None
+    context: Context | None = None
+    prepared = False
+    problem: BaseException | None = None  # raised while it was being prepared
+    interruption: Interruption | None = None
+    deadline = math.inf
+    cost = 0  # what it takes of the worker's cost budget
+    began = 0.0
+
+    def __init__(
+        self, runtime: Runtime, row: ClaimedJob, worker_id: int, token: int, state: Any
+    ) -> None:
+        self.runtime = runtime
+        self.row = row
+        self.worker_id = worker_id
+        self.token = token
+        self.state = state
+        self.definition: Definition = runtime.registry.find(row.handler)  # type: ignore[assignment]
+
+    @property
+    def is_running(self) -> bool:
+        return self.threads > 0 or (self.task is not None and not self.task.done())
+
+    @property
+    def log_fields(self) -> dict[str, object]:
+        return {
+            "job_id": self.id,
+            "handler": self.handler,
+            "queue": self.queue,
+            "attempt": self.attempt,
+        }
+
+    def prepare(self) -> None:
+        """Load the payload and work out the policy. Both run users' code, which may raise."""
+        self.prepared = True
+        row, definition, runtime = self.row, self.definition, self.runtime
+        try:
+            self.instance = instance = definition.load(row.payload)
+            asked = NOTHING_ASKED if row.options is None else read_asked(row.options)
+            declared, tries = definition.declared(instance)
+            layers = definition.middleware(instance) if definition.varies else ()
+            self.policy = runtime.policy(
+                definition.name, definition, row.queue, asked, declared, tries, layers
+            )
+        except BaseException as error:
+            self.problem = error
+            asked, tries = read_asked_leniently(row.options), definition.tries or Tries(None, True)
+            self.policy = resolve(
+                row.handler, row.queue, asked, definition.fixed, tries, (), runtime.settings
+            )
+
+    def prepare_early(self) -> None:
+        """Prepare it before it has a task, in the context that its task will have."""
+        self.context = Context()
+        self.context.run(CURRENT_JOB.set, self)
+        self.context.run(self.prepare)
+
+    def interrupt(self, reason: Interruption, now: float) -> None:
+        """Cancel the handler, once: its `finally` blocks may await."""
+        if self.interruption is None and self.began and self.task is not None:
+            self.task.cancel()
+            self.deadline = now + _UNCANCELLABLE_AFTER
+        self.interruption = max(reason, self.interruption or reason)
+
+    async def through(
+        self, layers: Sequence[Middleware], handle: Callable[[RunningJob], Awaitable[Any]]
+    ) -> Any:
+        """The handler's result, whatever the layers make of it."""
+        result = None
+
+        async def call(depth: int) -> Any:
+            nonlocal result
+            if depth == len(layers):
+                result = await handle(self)
+            else:
+                await layers[depth].handle(self, lambda job: call(depth + 1))
+            return result
+
+        return await call(0)
+
+    async def complete_in(self, database: Database, connection: Any) -> None:
+        """Mark the job completed. It is archived, with its result, when its handler returns."""
+
+        async def complete(tx: Transaction) -> None:
+            ledger = Ledger(tx, 0)
+            job = (await ledger.load([self.id])).get(self.id)
+            claim = (self.worker_id, self.token, JobStatus.PROCESSING)
+            if job is None or (job.worker_id, job.token, job.status) != claim:
+                raise InvalidState(
+                    f"job {self.id} was cancelled or taken from this worker, "
+                    "so its transaction is rolled back"
+                )
+            job.status, job.watched = JobStatus.COMPLETED.value, True
+            await ledger.write()
+
+        await self.runtime.transact(connection, complete)
+
+    async def report(self, database: Database, report: ProgressReport) -> None:
+        if self.connection is not None and database.storage.lanes == 1:
+            self.unwritten_progress = report  # its own transaction has the only write lock
+        elif self.interruption is None:
+            try:
+                await database.progress.submit([report])
+            except StorageUnavailable as error:
+                log.debug("progress was not recorded: %s", error, extra=self.log_fields)

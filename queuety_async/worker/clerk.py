@@ -1,0 +1,137 @@
+"""Takes to the ledger, in batches, whatever an exchange cannot do: failures, admissions, timers."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from queuety_async.dispatch.enqueue import CHUNK_BYTES
+from queuety_async.errors import SchemaError, StorageUnavailable
+from queuety_async.ledger.admission import unpark
+from queuety_async.ledger.ledger import Ledger
+from queuety_async.ledger.outcomes import Application, Completed, ErrorText, Failed, Outcome
+from queuety_async.ledger.reports import Findings, apply_reports
+from queuety_async.ledger.settle import handle_due, settle
+from queuety_async.runtime import Database
+from queuety_async.storage.jobs import Line
+from queuety_async.worker.attempt import Attempt
+from queuety_async.worker.feeder import Feeder
+from queuety_async.worker.service import Service, log
+from queuety_async.worker.slots import Slots
+
+Reports = Sequence[tuple[Attempt, Outcome]]
+
+_MAX_BATCH = 500
+
+
+class Clerk(Service):
+    def __init__(
+        self, database: Database, slots: Slots, feeder: Feeder, start: Callable[[Attempt], None]
+    ) -> None:
+        super().__init__()
+        self.changes = 0
+        self._database = database
+        self._slots = slots
+        self._feeder = feeder
+        self._start = start
+        self._reports: list[tuple[Attempt, Outcome]] = []
+        self._isolating = 0  # reports to settle one by one, to find the one that fails
+        self._something_due = False
+        self._to_unpark: dict[tuple[str, str, str | None], Line] = {}
+
+    def report(self, attempt: Attempt, outcome: Outcome) -> None:
+        self._reports.append((attempt, outcome))
+        self.wake()
+
+    def something_is_due(self) -> None:
+        self._something_due = True
+        self.wake()
+
+    def unpark(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            self._to_unpark[line.gate, line.handler, line.need] = line
+            self.wake()
+
+    async def step(self) -> None:
+        if self._reports:
+            await self._settle_reports()
+        if self._something_due:
+            self._something_due = False
+            more = True
+            try:
+                more, ledger = await settle(self._database, handle_due)
+            finally:
+                self._something_due |= more
+            self._after(ledger)
+        if self._to_unpark:
+            key, line = next(iter(self._to_unpark.items()))
+            more, ledger = await settle(self._database, partial(unpark, line=line))
+            self._after(ledger)
+            if not more:
+                del self._to_unpark[key]
+        if self._reports or self._something_due or self._to_unpark:
+            self.changes += 1
+            self.wake()
+
+    async def _settle_reports(self) -> None:
+        batch = self._next_batch()
+        try:
+            await self._settle(batch)
+        except (StorageUnavailable, SchemaError):
+            raise
+        except Exception as error:
+            if len(batch) > 1:
+                self._isolating = len(batch)
+            else:
+                self._give_up_on(batch[0], error)
+        else:
+            del self._reports[: len(batch)]
+
+    def _next_batch(self) -> Reports:
+        batch, size = [], 0
+        worker_id = self._reports[0][0].worker_id
+        for attempt, outcome in self._reports[: 1 if self._isolating else _MAX_BATCH]:
+            if attempt.worker_id != worker_id or size > CHUNK_BYTES:
+                break
+            batch.append((attempt, outcome))
+            if isinstance(outcome, Completed) and outcome.result:
+                size += len(outcome.result)
+        self._isolating = max(self._isolating - 1, 0)
+        return batch
+
+    async def _settle(self, batch: Reports) -> None:
+        outcomes = [outcome for _, outcome in batch]
+        work = partial(apply_reports, worker_id=batch[0][0].worker_id, reports=outcomes)
+        findings: Findings
+        findings, ledger = await settle(self._database, work)
+        written = []
+        for attempt, outcome in batch:
+            if isinstance(outcome, Application) and (job := ledger.admitted.get(outcome.job_id)):
+                attempt.row.attempts = job.attempts
+                attempt.row.watched = job.watched
+                self._start(attempt)
+            else:
+                written.append(attempt)
+        for handler in findings.left_for_others:
+            self._feeder.avoid(handler)
+        self.unpark(findings.outdated)
+        if self._slots.free(written):
+            self._feeder.rewind()
+        self._feeder.wake()
+        self._after(ledger)
+
+    def _give_up_on(self, report: tuple[Attempt, Outcome], error: Exception) -> None:
+        attempt, outcome = report
+        log.error(
+            "job %d could not be settled", attempt.id, exc_info=error, extra=attempt.log_fields
+        )
+        text = ErrorText.of(error)
+        burial = Failed(attempt.id, attempt.token, text, max(attempt.attempt, 1), None, True)
+        if isinstance(outcome, Failed) and outcome.error.message == text.message:
+            del self._reports[0]  # not even that can be written; it is left to recovery
+            self._slots.free([attempt])
+        else:
+            self._reports[0] = (attempt, burial)
+
+    def _after(self, ledger: Ledger) -> None:
+        self.changes += bool(ledger.jobs)
+        if ledger.made_ready:
+            self._feeder.rewind()

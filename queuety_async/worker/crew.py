@@ -1,0 +1,143 @@
+"""A worker's services, and the way of a job between them.
+
+The feeder claims jobs. A started one goes to the runner; a reserved one goes to the clerk first,
+which asks the ledger. A plain completion goes back to the feeder, any other outcome to the clerk.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import anyio
+
+from queuety_async.ledger.ledger import NOBODY
+from queuety_async.ledger.manifest import Manifest
+from queuety_async.ledger.outcomes import (
+    Application,
+    Completed,
+    Declined,
+    Failed,
+    Outcome,
+    Released,
+)
+from queuety_async.runtime import Database, Runtime
+from queuety_async.storage.jobs import Claim, ClaimedJob
+from queuety_async.worker.attempt import Attempt, Interruption
+from queuety_async.worker.audit import Audit
+from queuety_async.worker.clerk import Clerk
+from queuety_async.worker.feeder import Feeder
+from queuety_async.worker.heartbeat import Heartbeat
+from queuety_async.worker.janitor import Janitor
+from queuety_async.worker.lookout import Lookout
+from queuety_async.worker.membership import Membership
+from queuety_async.worker.notices import Notices
+from queuety_async.worker.retention import Retention
+from queuety_async.worker.runner import Runner
+from queuety_async.worker.scheduler import Scheduler
+from queuety_async.worker.service import log
+from queuety_async.worker.slots import Slots
+
+
+class Crew:
+    def __init__(
+        self, runtime: Runtime, database: Database, manifest: Manifest, state: Any
+    ) -> None:
+        self.runtime = runtime
+        self.database = database
+        self.on_error: Callable[[BaseException], None] | None = None
+        self.recovers_at_once = False
+        self._state = state
+        settings = runtime.settings
+        self.member = member = Membership(runtime, database, manifest)
+        self.slots = slots = Slots(manifest.concurrency, manifest.cost_budget)
+        self.runner = Runner(database.meter, self._conclude)
+        self.feeder = feeder = Feeder(database, settings, member, slots, self._receive, self._refer)
+        self.clerk = clerk = Clerk(database, slots, feeder, self._start)
+        self.notices = Notices(runtime, database, member, self._cancel, slots.emptied.set)
+        self.scheduler = Scheduler(runtime, database, lambda: self.lookout.wake())
+        self.lookout: Lookout = Lookout(
+            database, settings.poll_interval, member, feeder, clerk, self.notices, self.scheduler
+        )
+        self.heartbeat = Heartbeat(
+            database.storage, settings.stale_timeout, member, self.runner.running, self._lease_lost
+        )
+        self.audit = Audit(runtime, database, clerk, state)
+        self.retention = Retention(runtime, database)
+        self.janitor = Janitor(
+            runtime, database, member, self.audit, self.retention, self._may_recover
+        )
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as services:
+            for _ in range(self.database.storage.lanes):
+                services.start_soon(self.feeder.run)
+            for service in (
+                self.runner.deadlines,
+                self.clerk,
+                self.notices,
+                self.scheduler,
+                self.lookout,
+                self.janitor,
+                self.audit,
+                self.retention,
+            ):
+                services.start_soon(service.run)
+            for first in (self.feeder, self.lookout, self.janitor):
+                first.wake()
+
+    def _receive(self, rows: Sequence[ClaimedJob], claim: Claim) -> None:
+        hold, start = self.slots.held.add, self._start
+        for row in rows:
+            attempt = Attempt(self.runtime, row, claim.worker_id, claim.token, self._state)
+            hold(attempt)
+            if row.started:
+                start(attempt)
+            else:
+                self.clerk.report(attempt, self._consider(attempt))
+
+    def _consider(self, attempt: Attempt) -> Outcome:
+        """What to do with a job that is only reserved."""
+        claim = attempt.id, attempt.token
+        if attempt.definition is None:
+            return Declined(*claim)
+        attempt.prepare_early()
+        policy, budget = attempt.policy, self.slots.cost_budget
+        if budget is not None and policy.cost > budget:
+            return Declined(*claim, policy.cost)
+        if not self.feeder.claiming or not self.slots.reserve(attempt):
+            return Released(*claim)
+        return Application(*claim, policy.demands, policy.max_attempts)
+
+    def _start(self, attempt: Attempt) -> None:
+        wanted = attempt.interruption is None and attempt.worker_id == self.member.id
+        if wanted and self.feeder.claiming:
+            self.runner.start(attempt)
+        else:
+            self.clerk.report(attempt, Released(attempt.id, attempt.token))
+
+    def _conclude(self, attempt: Attempt, outcome: Outcome, error: BaseException | None) -> None:
+        if type(outcome) is Completed and error is None:
+            if not (attempt.row.watched or outcome.note or attempt.committed):
+                return self.feeder.complete(attempt, outcome)
+        elif error is not None:
+            if isinstance(outcome, Failed) and outcome.retry_in is None:
+                self.notices.remember(attempt.id, error)
+            if self.on_error is not None:
+                self.on_error(error)
+        self.clerk.report(attempt, outcome)
+
+    def _refer(self, attempt: Attempt, outcome: Outcome) -> None:
+        self.clerk.report(attempt, outcome)
+
+    def _cancel(self, job_ids: set[int]) -> None:
+        attempts = [attempt for attempt in self.slots.held if attempt.row.id in job_ids]
+        self.runner.interrupt(attempts, Interruption.CANCELLED)
+
+    def _may_recover(self) -> bool:
+        return self.recovers_at_once or self.heartbeat.may_judge_others
+
+    def _lease_lost(self, worker_id: int) -> None:
+        if self.member.id == worker_id:
+            log.error("this worker was silent for too long and has lost its jobs; it starts afresh")
+            self.member.id = NOBODY
+            self.runner.interrupt(self.slots.held, Interruption.LEASE_LOST)
+            self.janitor.wake()

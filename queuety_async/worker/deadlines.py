@@ -1,0 +1,59 @@
+"""Timeouts. One `fail_after` guards the wait for the earliest deadline of all the running jobs.
+
+A scope round each handler would cost more than most jobs do, and anyio would cancel the handler
+again at every await, so that its `finally` could not clean up.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Collection
+
+import anyio
+
+from queuety_async.worker.attempt import Attempt, Interruption
+from queuety_async.worker.service import log
+
+_RESOLUTION = 0.005
+
+
+class Deadlines:
+    def __init__(self, running: Collection[Attempt]) -> None:
+        self.earliest = math.inf
+        self._running = running
+        self._moved = asyncio.Event()
+
+    def bring_forward(self, deadline: float) -> None:
+        if deadline < self.earliest:
+            self.earliest = deadline
+            self._moved.set()
+
+    async def run(self) -> None:
+        while True:
+            self._moved.clear()
+            try:
+                with anyio.fail_after(max(self.earliest - time.monotonic(), _RESOLUTION)):
+                    await self._moved.wait()
+            except TimeoutError:
+                pass
+            if self.earliest <= time.monotonic():
+                self._expire()
+
+    def _expire(self) -> None:
+        now = time.monotonic()
+        for attempt in [attempt for attempt in self._running if attempt.deadline <= now]:
+            attempt.deadline = math.inf
+            if attempt.interruption is None:
+                attempt.interrupt(Interruption.TIMEOUT, now)
+            else:
+                report_uncancellable(attempt)
+        self.earliest = min((attempt.deadline for attempt in self._running), default=math.inf)
+
+
+def report_uncancellable(attempt: Attempt) -> None:
+    log.error(
+        "job %d (%s) cannot be cancelled, and keeps its lease and slots until it ends",
+        attempt.id,
+        attempt.handler,
+        extra=attempt.log_fields,
+    )

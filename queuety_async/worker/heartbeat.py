@@ -1,0 +1,118 @@
+"""Keeps a worker's lease from a thread and a connection of its own.
+
+So a handler that blocks the event loop costs nobody their jobs. It is reported from here too.
+"""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from queuety_async.errors import QueuetyError
+from queuety_async.ledger.ledger import NOBODY
+from queuety_async.storage.protocol import Storage
+from queuety_async.worker.attempt import Attempt
+from queuety_async.worker.membership import Membership
+from queuety_async.worker.service import log
+
+_BLOCKED_AFTER = 1.0
+
+
+class Heartbeat:
+    def __init__(
+        self,
+        storage: Storage,
+        lease: float,
+        member: Membership,
+        running: Collection[Attempt],
+        lease_lost: Callable[[int], None],
+    ) -> None:
+        self._storage = storage
+        self._lease = lease
+        self._interval = min(lease / 6, 5)
+        self._member = member
+        self._running = running
+        self._lease_lost = lease_lost
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.Thread(target=self._run, name="queuety-heartbeat", daemon=True)
+        self._stopping = threading.Event()
+        self._stragglers: Collection[Attempt] = ()
+        self._contact_since = self._last_beat = time.monotonic()
+        self._asked_loop_at = math.inf
+        self._reported = False
+
+    @property
+    def may_judge_others(self) -> bool:
+        """After an outage every lease looks expired, so the others get time to renew theirs."""
+        unbroken = time.monotonic() - self._last_beat < 3 * self._interval
+        return unbroken and self._last_beat - self._contact_since >= self._lease / 2
+
+    def start(self) -> None:
+        self._contact_since = self._last_beat = time.monotonic()
+        self._thread.start()
+
+    async def stop(self, stragglers: Collection[Attempt]) -> None:
+        """It beats on for as long as any of `stragglers` runs."""
+        self._stragglers = stragglers
+        self._stopping.set()
+        if not stragglers and self._thread.is_alive():
+            await asyncio.to_thread(self._thread.join, 1)
+
+    def _run(self) -> None:
+        with asyncio.Runner() as runner:
+            storage = self._storage.sibling()
+            due = time.monotonic() + self._interval
+            while self._pause(min(due - time.monotonic(), _BLOCKED_AFTER / 2)):
+                self._watch_loop()
+                if time.monotonic() >= due:
+                    renewed = runner.run(self._beat(storage))
+                    due = time.monotonic() + (self._interval if renewed else self._interval / 5)
+            runner.run(storage.close())
+
+    def _pause(self, seconds: float) -> bool:
+        """False when it is time to end."""
+        if not self._stopping.wait(seconds):
+            return not self._loop.is_closed()
+        if alive := any(attempt.is_running for attempt in self._stragglers):
+            time.sleep(max(seconds, 0))
+        return alive
+
+    async def _beat(self, storage: Storage) -> bool:
+        if (worker_id := self._member.id) == NOBODY:
+            return False
+        try:
+            async with asyncio.timeout(max(self._lease / 3, 1)):
+                kept = await storage.renew(worker_id, self._lease)
+        except (QueuetyError, TimeoutError) as error:
+            log.debug("a heartbeat failed: %s", error)
+            self._contact_since = math.inf
+            return False
+        now = time.monotonic()
+        if self._contact_since > now or now - self._last_beat >= 3 * self._interval:
+            self._contact_since = now
+        self._last_beat = now
+        if not kept:
+            with suppress(RuntimeError):  # the event loop has closed
+                self._loop.call_soon_threadsafe(self._lease_lost, worker_id)
+        return True
+
+    def _watch_loop(self) -> None:
+        blocked_for = time.monotonic() - self._asked_loop_at
+        if blocked_for < 0:
+            self._asked_loop_at, self._reported = time.monotonic(), False
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(setattr, self, "_asked_loop_at", math.inf)
+        elif blocked_for >= _BLOCKED_AFTER / 2 and not self._reported:
+            task = asyncio.current_task(self._loop)
+            for attempt in list(self._running):
+                if task is not None and attempt.task is task:
+                    self._reported = True
+                    log.warning(
+                        "job %d (%s) is blocking the event loop, and with it every other job: "
+                        "await its slow calls, or make it a plain `def`, which runs in a thread",
+                        attempt.id,
+                        attempt.handler,
+                        extra=attempt.log_fields,
+                    )

@@ -1,0 +1,73 @@
+"""Housekeeping, about once a second: the worker's own lease, others' lost jobs, and roll-ups."""
+
+from collections.abc import Callable
+from functools import partial
+
+from queuety_async.ledger.ledger import NOBODY
+from queuety_async.ledger.recovery import recover_lost
+from queuety_async.ledger.settle import settle
+from queuety_async.runtime import Database, Runtime
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Hold, Lease, at_most
+from queuety_async.worker.membership import Membership
+from queuety_async.worker.retention import Retention
+from queuety_async.worker.service import Service, log
+
+_BATCH = 5000
+
+
+class Janitor(Service):
+    def __init__(
+        self,
+        runtime: Runtime,
+        database: Database,
+        member: Membership,
+        audit: Service,
+        retention: Retention,
+        may_recover: Callable[[], bool],
+    ) -> None:
+        super().__init__()
+        self._retention = retention
+        self._audit = audit
+        self._database = database
+        self._member = member
+        self._may_recover = may_recover
+        self._interval = min(runtime.settings.stale_timeout / 6, runtime.settings.poll_interval, 1)
+        self._peers: dict[int, str] = {}
+        self._next_fold = 0.0
+
+    async def step(self) -> None:
+        self.wake_in(self._interval)
+        member, database = self._member, self._database
+        if member.id == NOBODY:
+            await member.join()
+        elif member.is_outdated:
+            await member.publish_code()
+        now, leases, holds_expired = await database.storage.read(_survey)
+
+        silent = any(lease.expires_at <= now and lease.id != member.id for lease in leases)
+        if silent and self._may_recover():
+            lost, _ = await settle(database, partial(recover_lost, own_id=member.id))
+            if lost:
+                log.warning("recovered %d jobs from workers that stopped answering", lost)
+        peers = {lease.id: lease.manifest for lease in leases}
+        # While a deploy is under way, an old worker may park jobs under the old limits.
+        if self._peers.keys() - peers.keys() or self._peers.get(member.id) != peers.get(member.id):
+            self._audit.wake()
+        self._peers = peers
+
+        if holds_expired:
+            expired = at_most("expires_at", now)
+            await database.coordinate(lambda tx: tx.take(Hold, expired, limit=_BATCH))
+        busy = await database.save_figures()
+        if busy or self._loop.time() >= self._next_fold:
+            self._next_fold = self._loop.time() + 30
+            await database.fold_tallies()
+        if now >= self._retention.due_at:
+            self._retention.wake()
+
+
+async def _survey(tx: Transaction) -> tuple[float, list[Lease], bool]:
+    now = await tx.now()
+    expired = await tx.find(Hold, at_most("expires_at", now), limit=1)
+    return now, await tx.find(Lease), bool(expired)

@@ -1,0 +1,105 @@
+"""A worker's lease, and what it tells the others that it can run."""
+
+import os
+import socket
+from collections.abc import Collection
+
+import msgspec
+
+from queuety_async.jobs.catalog import FAILURE_HANDLERS
+from queuety_async.ledger.ledger import NOBODY, Ledger, new_id
+from queuety_async.ledger.manifest import Manifest
+from queuety_async.ledger.recovery import hand_on_notices, release_strays
+from queuety_async.ledger.settle import settle
+from queuety_async.runtime import Database, Runtime
+from queuety_async.storage.records import Lease, among
+
+
+class Membership:
+    def __init__(self, runtime: Runtime, database: Database, manifest: Manifest) -> None:
+        self.id = NOBODY
+        self.epoch = 0
+        self.manifest = manifest
+        self.plain: list[str] = []  # handlers whose jobs need no admission, as a rule
+        self.in_doubt = False  # a claim's answer was lost, so it may own jobs that it knows not of
+        self._runtime = runtime
+        self._database = database
+        self._code_version: object = None
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._code_version != self._current_code_version()
+
+    def knows(self) -> list[str]:
+        """The names of all the handlers and failure handlers that it can run."""
+        return [*self.manifest.handlers, *FAILURE_HANDLERS.classes()]
+
+    async def join(self) -> None:
+        """Take a new lease. The id is this worker's only once the lease is there to renew."""
+        self._read_code()
+        worker_id = new_id()
+
+        async def put_lease(ledger: Ledger) -> None:
+            host, pid, now = socket.gethostname(), os.getpid(), ledger.now
+            expires_at = now + self._runtime.settings.stale_timeout
+            lease = Lease(worker_id, self.epoch, host, pid, now, now, expires_at, manifest)
+            await ledger.tx.put([lease])
+
+        manifest = self._encoded_manifest()
+        await settle(self._database, put_lease)
+        self.id, self.in_doubt = worker_id, False
+
+    async def publish_code(self) -> None:
+        self._read_code()
+        try:
+            await settle(self._database, self._rewrite_lease)
+        except BaseException:
+            self._code_version = None
+            raise
+
+    async def resolve_doubt(self, held: Collection[tuple[int, int]]) -> None:
+        self.epoch += 1
+
+        async def release(ledger: Ledger) -> None:
+            await self._rewrite_lease(ledger)
+            await release_strays(ledger, self.id, held)
+
+        await settle(self._database, release)
+        self.in_doubt = False
+
+    async def leave(self, *, holds_jobs: bool) -> None:
+        worker_id, self.id = self.id, NOBODY
+
+        async def drop_lease(ledger: Ledger) -> None:
+            await ledger.tx.take(Lease, among("id", [worker_id]))
+            if holds_jobs or self.in_doubt:
+                await release_strays(ledger, worker_id, ())
+            await hand_on_notices(ledger, worker_id)
+
+        await settle(self._database, drop_lease)
+
+    async def _rewrite_lease(self, ledger: Ledger) -> None:
+        leases = await ledger.tx.lock(Lease, among("id", [self.id]))
+        for lease in leases:
+            lease.epoch, lease.manifest = self.epoch, self._encoded_manifest()
+        await ledger.tx.put(leases)
+
+    def _read_code(self) -> None:
+        runtime = self._runtime
+        self._code_version = self._current_code_version()
+        definitions = runtime.registry.everything()
+        self.manifest.handlers = {name: code.tries for name, code in definitions.items()}
+        self.manifest.schedules = tuple(runtime.schedules)
+        self.plain = [
+            name
+            for name, code in definitions.items()
+            if self.manifest.cost_budget is None
+            and not (code.limits_vary or code.fixed.rate_limit or code.fixed.concurrency_group)
+            and not any(any(layer.demands(name)) for layer in runtime.middleware)
+        ]
+
+    def _current_code_version(self) -> object:
+        return self._runtime.registry.version, len(self._runtime.schedules)
+
+    def _encoded_manifest(self) -> str:
+        return msgspec.json.encode(self.manifest).decode()

@@ -1,0 +1,162 @@
+"""Acts on notices: stops cancelled jobs, and runs the hooks of buried ones.
+
+A burial leaves its notice in the same commit, and the notice stays until the hook has run. So
+the hook runs at least once, even if its worker dies first.
+"""
+
+import asyncio
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from contextvars import Context
+from functools import partial
+
+from queuety_async.admin.looking import get_job
+from queuety_async.admin.records import JobRecord
+from queuety_async.errors import (
+    InvalidJob,
+    JobFailed,
+    JobNotFound,
+    JobTimeout,
+    StorageUnavailable,
+    WorkerLost,
+)
+from queuety_async.jobs import codec
+from queuety_async.jobs.calling import call
+from queuety_async.jobs.catalog import FAILURE_HANDLERS
+from queuety_async.jobs.context import CURRENT_RUNTIME
+from queuety_async.ledger.ledger import NOBODY, NoticeKind
+from queuety_async.runtime import Database, Runtime
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Notice, among
+from queuety_async.worker.membership import Membership
+from queuety_async.worker.service import Service, log
+
+_MAX_TRIES = 3  # a hook may be what kills its workers
+_AT_ONCE = 100
+_REMEMBERED_ERRORS = 2000
+
+
+class Notices(Service):
+    def __init__(
+        self,
+        runtime: Runtime,
+        database: Database,
+        member: Membership,
+        cancel: Callable[[set[int]], None],
+        went_idle: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self.accepting = True
+        self.handled = 0
+        self.hooks: dict[int, asyncio.Task[None]] = {}
+        self._runtime = runtime
+        self._database = database
+        self._member = member
+        self._cancel = cancel
+        self._went_idle = went_idle
+        self._errors: OrderedDict[int, BaseException] = OrderedDict()
+        self._finished: list[int] = []
+
+    def remember(self, job_id: int, error: BaseException) -> None:
+        """Keep the exception that is burying a job, for its hooks."""
+        self._errors[job_id] = error
+        if len(self._errors) > _REMEMBERED_ERRORS:
+            self._errors.popitem(last=False)
+
+    async def find(self, tx: Transaction) -> list[Notice]:
+        notices = await tx.find(Notice, among("worker_id", [self._member.id]), limit=10_000)
+        if self.accepting:
+            unowned = among("worker_id", [NOBODY]), among("handler", self._member.knows())
+            notices += await tx.find(Notice, *unowned, limit=_AT_ONCE)
+        return notices
+
+    def receive(self, notices: Sequence[Notice]) -> None:
+        if any(notice.id not in self.hooks for notice in notices):
+            self.wake()
+
+    async def step(self) -> None:
+        finished = self._finished[:]
+        if self._member.id == NOBODY:
+            return
+        notices = await self._database.coordinate(partial(self._take, finished=finished))
+        del self._finished[: len(finished)]
+        for notice_id in finished:
+            self.hooks.pop(notice_id, None)
+        if finished and not self.hooks:
+            self._went_idle()
+        cancels = [notice for notice in notices if notice.kind == NoticeKind.CANCEL]
+        self._cancel({notice.job_id for notice in cancels})
+        self._finished += (notice.id for notice in cancels)
+        for notice in notices:
+            is_new = notice.kind != NoticeKind.CANCEL and notice.id not in self.hooks
+            if is_new and len(self.hooks) < _AT_ONCE:
+                self.handled += 1
+                self.hooks[notice.id] = asyncio.create_task(self._run(notice), context=Context())
+        if self._finished:
+            self.wake()
+
+    async def _take(self, tx: Transaction, finished: Sequence[int]) -> list[Notice]:
+        await tx.take(Notice, among("id", finished))
+        known, notices, moved = set(self._member.knows()), [], []
+        for notice in await self.find(tx):
+            if notice.handler not in known and notice.kind != NoticeKind.CANCEL:
+                notice.worker_id = NOBODY  # a chain's `catch` that only other workers have
+                moved.append(notice)
+                continue
+            if notice.worker_id == NOBODY:
+                notice.worker_id, notice.tries = self._member.id, notice.tries + 1
+                moved.append(notice)
+            notices.append(notice)
+        await tx.put(moved)
+        return notices
+
+    async def _run(self, notice: Notice) -> None:
+        CURRENT_RUNTIME.set(self._runtime)
+        fields = {"job_id": notice.job_id, "handler": notice.handler}
+        try:
+            if notice.tries > _MAX_TRIES:
+                raise WorkerLost(f"{_MAX_TRIES} workers have stopped while they ran it")
+            if (job := await self._buried_job(notice.job_id)) is not None:
+                async with asyncio.timeout(self._runtime.settings.max_execution_time):
+                    await self._call_hook(notice, job)
+        except BaseException as error:
+            if isinstance(error, asyncio.CancelledError) and not self.accepting:
+                raise  # the worker is stopping, and another will run it
+            log.exception("the %s hook of job %d raised", notice.kind, notice.job_id, extra=fields)
+        self._finished.append(notice.id)
+        self.wake()
+
+    async def _buried_job(self, job_id: int) -> JobRecord | None:
+        while True:
+            try:
+                return await get_job(self._runtime, self._database, job_id)
+            except JobNotFound:
+                return None
+            except StorageUnavailable:
+                await asyncio.sleep(0.5)
+
+    async def _call_hook(self, notice: Notice, job: JobRecord) -> None:
+        error = self._errors.get(job.id) if not notice.tries else None
+        error = error or _stand_in(job)
+        if notice.kind == NoticeKind.CATCH:
+            handle = FAILURE_HANDLERS.classes()[notice.handler]().handle
+            await call(handle, *(job, error)[: _arity(handle)])
+        elif (code := self._runtime.registry.find(notice.handler)) and code.has_failed_hook:
+            await call(code.failed_hook(codec.encode(job.payload).decode()), error)
+
+
+def _stand_in(job: JobRecord) -> BaseException:
+    """For an exception that was raised in another process, or in none."""
+    last = job.errors[-1] if job.errors else None
+    for kind in (WorkerLost, JobTimeout, InvalidJob):
+        if last is not None and last.type == kind.__name__:
+            return kind(last.message)
+    return JobFailed(job.id, "buried", f"{last.type}: {last.message}" if last else None)
+
+
+def _arity(handle: Callable[..., object]) -> int:
+    parameters = inspect.signature(handle).parameters.values()
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
+        return 2
+    return sum(parameter.kind <= parameter.POSITIONAL_OR_KEYWORD for parameter in parameters)

@@ -1,0 +1,81 @@
+"""Runs each job in a task and a context of its own, and passes on its outcome."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextvars import Context
+from time import monotonic
+from typing import Any
+
+from queuety_async.jobs.context import CURRENT_JOB
+from queuety_async.ledger.outcomes import Outcome
+from queuety_async.runtime.meter import Meter
+from queuety_async.worker import conclusion
+from queuety_async.worker.attempt import Attempt, Interruption
+from queuety_async.worker.deadlines import Deadlines
+from queuety_async.worker.semaphores import GroupSemaphores
+from queuety_async.workflows.driver import Workflows
+
+Report = Callable[[Attempt, Outcome, BaseException | None], None]
+
+
+class Runner:
+    def __init__(self, meter: Meter, report: Report) -> None:
+        self.running: set[Attempt] = set()
+        self.started = 0
+        self.deadlines = Deadlines(self.running)
+        self.workflows = Workflows()
+        self._semaphores = GroupSemaphores()
+        self._samples = meter.samples
+        self._report = report
+        self._loop = asyncio.get_running_loop()
+
+    def start(self, attempt: Attempt) -> None:
+        self.running.add(attempt)
+        self.started += 1
+        context = Context() if attempt.context is None else attempt.context
+        attempt.task = self._loop.create_task(self._run(attempt), context=context)
+
+    def interrupt(self, attempts: Iterable[Attempt], reason: Interruption) -> None:
+        for attempt in attempts:
+            attempt.interrupt(reason, monotonic())
+            self.deadlines.bring_forward(attempt.deadline)
+
+    async def _run(self, attempt: Attempt) -> None:
+        attempt.began = began = monotonic()
+        CURRENT_JOB.set(attempt)
+        if not attempt.prepared:
+            attempt.prepare()
+        policy, definition = attempt.policy, attempt.definition
+        value, error = None, attempt.problem
+        if error is None and attempt.interruption is None:
+            attempt.deadline = deadline = began + policy.timeout
+            if deadline < self.deadlines.earliest:
+                self.deadlines.bring_forward(deadline)
+            try:
+                if policy.demands or policy.layers or definition.is_workflow:
+                    value = await self._run_wrapped(attempt)
+                else:
+                    value = await definition.handle(attempt)
+            except BaseException as raised:  # nothing that a handler raises may reach the loop
+                error = raised
+
+        outcome: Outcome
+        if error is None and (attempt.interruption is None or attempt.committed):
+            outcome, name = conclusion.completed(attempt, value), "completed"
+        else:
+            outcome, error = conclusion.cut_short(attempt, error)
+            name = conclusion.label(attempt, outcome)
+        row = attempt.row
+        self._samples[row.queue, row.handler, name] += (monotonic() - began, row.waited)
+        self.running.discard(attempt)
+        # The task's context points back at the attempt, and only the collector could part them.
+        attempt.task = attempt.context = None
+        self._report(attempt, outcome, error)
+
+    async def _run_wrapped(self, attempt: Attempt) -> Any:
+        policy, definition = attempt.policy, attempt.definition
+        handle = self.workflows.run if definition.is_workflow else definition.handle
+        if not policy.demands:
+            return await attempt.through(policy.layers, handle)
+        async with self._semaphores.holding(policy.demands):
+            return await attempt.through(policy.layers, handle)

@@ -1,0 +1,56 @@
+"""Enqueues the ticks of the app's schedules. Every worker tries, and one succeeds."""
+
+from collections.abc import Callable
+from functools import partial
+
+from queuety_async.runtime import Database, Runtime
+from queuety_async.schedules.schedule import enqueue_tick, register
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Timetable, among
+from queuety_async.worker.service import Service, log
+
+
+class Scheduler(Service):
+    def __init__(self, runtime: Runtime, database: Database, retimed: Callable[[], None]) -> None:
+        super().__init__()
+        self.active = True
+        self._runtime = runtime
+        self._database = database
+        self._retimed = retimed
+        self._registered: set[str] = set()
+        self._next_tick: float | None = None
+
+    @property
+    def next_tick(self) -> float | None:
+        """On the database's clock."""
+        if not self.active:
+            return None
+        return 0 if len(self._runtime.schedules) > len(self._registered) else self._next_tick
+
+    async def step(self) -> None:
+        if not self.active or not (schedules := dict(self._runtime.schedules)):
+            return
+        if new := {name: schedules[name] for name in schedules.keys() - self._registered}:
+            await self._database.coordinate(partial(register, schedules=new))
+            self._registered.update(new)
+        now, rows = await self._database.read(self._timetables)
+        self._registered = {row.name for row in rows}
+        upcoming = []
+        for row in rows:
+            schedule = schedules[row.name]
+            timing = schedule.spec.timing
+            upcoming.append(timing.next_after(max(row.ticked_until, now)))
+            if (tick := timing.latest(row.ticked_until, now)) is None:
+                continue
+            try:
+                draft = schedule.draft(self._runtime, tick)
+            except Exception:
+                log.exception("the schedule %r could not make its job", row.name)
+                continue
+            work = partial(enqueue_tick, schedule=schedule, tick=tick, draft=draft)
+            await self._database.coordinate(work)
+        self._next_tick = min(upcoming, default=None)
+        self._retimed()
+
+    async def _timetables(self, tx: Transaction) -> tuple[float, list[Timetable]]:
+        return await tx.now(), await tx.find(Timetable, among("name", self._registered))

@@ -1,0 +1,58 @@
+"""What a worker holds, and so how much more it may claim."""
+
+import asyncio
+from collections.abc import Collection
+
+from queuety_async.ledger.recovery import SUSPECT_CRASHES
+from queuety_async.worker.attempt import Attempt
+
+
+class Slots:
+    def __init__(self, concurrency: int, cost_budget: int | None) -> None:
+        self.concurrency = concurrency
+        self.cost_budget = cost_budget
+        self.held: set[Attempt] = set()
+        self.suspect: Attempt | None = None
+        self.emptied = asyncio.Event()
+        self._units = 0
+        self._last_cost = 1
+        self._saving_up_for = 0  # a job that did not fit; nothing is claimed until it would
+
+    def room(self, leaving: int) -> int:
+        """How many jobs to claim, given that `leaving` of those held are being completed."""
+        room = self.concurrency - len(self.held) + leaving
+        if self.cost_budget is None:
+            return room
+        free = self.cost_budget - self._units
+        if free < max(self._saving_up_for, 1):
+            return 0
+        self._saving_up_for = 0
+        return min(room, max(free // self._last_cost, 1))
+
+    def reserve(self, attempt: Attempt) -> bool:
+        """Take what a prepared job needs of this worker, if that can be had now."""
+        is_suspect = attempt.row.crashes >= SUSPECT_CRASHES
+        if is_suspect and self.suspect is not None:
+            return False
+        if self.cost_budget is not None:
+            cost = attempt.policy.cost
+            if self._saving_up_for or self._units + cost > self.cost_budget:
+                self._saving_up_for = self._saving_up_for or cost
+                return False
+            attempt.cost = self._last_cost = cost
+            self._units += cost
+        if is_suspect:
+            self.suspect = attempt
+        return True
+
+    def free(self, attempts: Collection[Attempt]) -> bool:
+        """True if jobs that were passed over can now be claimed."""
+        if self.cost_budget is not None:
+            self._units -= sum(attempt.cost for attempt in attempts)
+        self.held.difference_update(attempts)
+        if not self.held:
+            self.emptied.set()
+        if self.suspect is None or self.suspect in self.held:
+            return False
+        self.suspect = None
+        return True

@@ -1,0 +1,1 @@
+"""Durable workflows: an `async def` that is replayed from its recorded steps."""

@@ -1,0 +1,163 @@
+"""Runs a workflow for one attempt: until it ends, or asks for a step that is not recorded yet."""
+
+import asyncio
+from contextvars import Context, copy_context
+from typing import Any
+
+from queuety_async.errors import StorageUnavailable
+from queuety_async.jobs.context import CURRENT_JOB
+from queuety_async.jobs.control import Bury
+from queuety_async.jobs.running import RunningJob
+from queuety_async.ledger.outcomes import StepRequest
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Flow, Step, among, at_least
+from queuety_async.workflows.replay import REPLAY, Replay, Unwind
+
+# Replaying from the top at each step would make a long workflow quadratic. So a pass that has
+# come far is kept for a moment, and goes on from where it is if this worker is the next to wake it.
+_KEEP_FROM_STEP = 8
+_KEEP_SECONDS = 1.0
+_KEEP_AT_MOST = 100
+
+
+class Suspension(BaseException):
+    """Carries a workflow's next step out through the job's middleware."""
+
+    def __init__(self, request: StepRequest) -> None:
+        self.request = request
+
+
+class StepFailure(Bury):
+    """A step's error was not handled. Another attempt would only replay it."""
+
+    def __init__(self, error: BaseException, step: int) -> None:
+        super().__init__(str(error))
+        self.error = error
+        self.step = step
+
+
+class _Pass(Replay):
+    context: Context
+    rewinds = 0
+    expiry: asyncio.TimerHandle | None = None
+
+    def begin(self) -> None:
+        self.context = copy_context()
+        self.context.run(REPLAY.set, self)
+        self.task = asyncio.create_task(self._handle(), context=self.context)
+
+    def resume(self, job: RunningJob) -> None:
+        assert self.resumes is not None
+        self.job = job
+        self.context.run(CURRENT_JOB.set, job)
+        self.asks = asyncio.get_running_loop().create_future()
+        self.resumes.set_result(None)
+
+    def unwind(self) -> None:
+        self.unwinding = True
+        if self.resumes is not None and not self.resumes.done():
+            self.resumes.set_exception(Unwind())
+        else:
+            self.task.cancel()
+
+    async def _handle(self) -> tuple[Any, BaseException | None]:
+        try:
+            result = await self.job.instance.handle()
+            self.check_all_replayed()
+        except BaseException as error:  # SystemExit in a task of its own would end the loop
+            return None, error
+        return result, None
+
+
+class Workflows:
+    """One worker's workflows."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, _Pass] = {}
+        self._unwinding: set[asyncio.Task[Any]] = set()
+
+    async def run(self, job: RunningJob) -> Any:
+        job.in_workflow = True
+        current = await self._wake(job)
+        try:
+            waits: list[asyncio.Future[Any]] = [current.task, current.asks]
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            current.unwind()
+            await asyncio.wait([current.task])
+            raise
+        if current.asks.done() and current.fault is None:
+            request = current.asks.result()
+            if request.children and current.position > _KEEP_FROM_STEP:
+                self._keep(job.id, current)
+            else:
+                current.unwind()
+                await asyncio.wait([current.task])
+            raise Suspension(request)
+        current.unwind()
+        result, error = await current.task
+        if error is None and current.fault is None:
+            return result
+        raise current.fault or _explained(current, error)
+
+    async def close(self) -> None:
+        for job_id in list(self._kept):
+            self._drop(job_id)
+        if self._unwinding:
+            await asyncio.wait(self._unwinding, timeout=1)
+
+    async def _wake(self, job: RunningJob) -> _Pass:
+        async def history(tx: Transaction) -> tuple[int, int, list[Step]]:
+            rewinds = sum(flow.rewinds for flow in await tx.find(Flow, among("id", [job.id])))
+            start = kept.position - 1 if kept and kept.rewinds == rewinds else 0
+            since = among("workflow_id", [job.id]), at_least("number", start)
+            return rewinds, start, await tx.find(Step, *since)
+
+        while True:
+            kept = self._kept.get(job.id)
+            try:
+                rewinds, start, steps = await job.runtime.database.storage.read(history)
+            except StorageUnavailable:
+                await asyncio.sleep(0.25)  # an outage is no fault of the workflow's
+                continue
+            if not start or (kept is self._kept.get(job.id) and kept and not kept.unwinding):
+                break
+            self._drop(job.id)
+        if kept and start:
+            assert kept.expiry is not None
+            kept.expiry.cancel()
+            del self._kept[job.id]
+            kept.learn(steps)
+            kept.resume(job)
+            return kept
+        self._drop(job.id)
+        fresh = _Pass(job)
+        fresh.rewinds = rewinds
+        fresh.learn(steps)
+        fresh.begin()
+        return fresh
+
+    def _keep(self, job_id: int, current: _Pass) -> None:
+        if len(self._kept) >= _KEEP_AT_MOST:
+            self._drop(next(iter(self._kept)))
+        current.expiry = asyncio.get_running_loop().call_later(_KEEP_SECONDS, self._drop, job_id)
+        self._kept[job_id] = current
+
+    def _drop(self, job_id: int) -> None:
+        if (kept := self._kept.pop(job_id, None)) is not None:
+            assert kept.expiry is not None
+            kept.expiry.cancel()
+            kept.unwind()
+            self._unwinding.add(kept.task)
+            kept.task.add_done_callback(self._unwinding.discard)
+
+
+def _explained(current: _Pass, error: BaseException | None) -> BaseException:
+    assert error is not None
+    cause = error.__cause__ or (error.__context__ if isinstance(error, Bury) else None)
+    step = current.step_behind(error)
+    if step is None and (step := current.step_behind(cause)) is None:
+        return error
+    failure = StepFailure(error, step)
+    failure.__cause__ = error
+    return failure
