@@ -1,0 +1,124 @@
+"""The ledger's reads and writes of jobs.
+
+Rows are found by `id = any(...)` and matched to their arguments by position, never by a join,
+which leaves the planner nothing to get wrong.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
+
+from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState, Usage
+from queuety_async.storage.records import Where
+from queuety_postgres.keeping import Keeping, clause, columns, transposed
+
+_STATE = columns(JobState)
+_CHUNK = 250  # finding a position costs more the longer the array
+_changing = attrgetter("id", *CHANGING_FIELDS)
+
+_SAVE = """
+update queuety.jobs set (
+    status, stage, due_at, started_at, attempts, max_attempts, crashes, snoozes, worker_id, token,
+    gated, watched, blockers, gate, need, promoted_at, unique_until
+) = (
+    select ($2::text[])[i], ($3::text[])[i], ($4::float8[])[i], ($5::float8[])[i],
+        ($6::integer[])[i], ($7::integer[])[i], ($8::integer[])[i], ($9::integer[])[i],
+        ($10::bigint[])[i], ($11::bigint[])[i], ($12::boolean[])[i], ($13::boolean[])[i],
+        ($14::integer[])[i], ($15::text[])[i], ($16::text[])[i], ($17::float8[])[i],
+        case when ($2::text[])[i] in ('pending', 'processing') then unique_until end
+    from array_position($1::bigint[], id) as i
+)
+where id = any($1)"""
+
+_ARCHIVE = """
+with ended as (
+    delete from queuety.jobs where id = any($1::bigint[]) returning *, array_position($1, id) as i
+)
+insert into queuety.history (
+    id, fingerprint, created_at, due_at, started_at, finished_at, parent_id, priority, queue,
+    handler, payload, options, meta, status, attempts, max_attempts, crashes, result, note
+)
+select id, fingerprint, created_at, due_at, started_at, (select now from queuety.clock), parent_id,
+    priority, queue, handler, payload, options, meta, ($2::text[])[i], ($3::integer[])[i],
+    ($4::integer[])[i], ($5::integer[])[i], ($6::text[])[i], ($7::text[])[i]
+from ended"""
+
+_RESTORE = """
+with revived as (delete from queuety.history where id = any($1) returning *)
+insert into queuety.jobs (
+    id, fingerprint, created_at, due_at, started_at, parent_id, max_attempts, attempts, crashes,
+    priority, queue, handler, payload, options, meta, stage, gated, watched
+)
+select id, fingerprint, created_at, (select now from queuety.clock), started_at, parent_id,
+    max_attempts, attempts, crashes, priority, queue, handler, payload, options, meta, 'ready',
+    true, true
+from revived"""
+
+_DUE = f"""
+select {_STATE} from queuety.jobs
+where stage = 'scheduled' and due_at <= (select now from queuety.clock)
+order by due_at limit $1 for no key update"""
+
+_HELD = f"""
+select {_STATE} from queuety.jobs where stage = 'ready' and worker_id = $1 for no key update"""
+
+_USAGE = """
+select gate, sum(units)::bigint, min(capacity), min(expires_at) from queuety.holds
+where (expires_at is null or expires_at > (select now from queuety.clock)) {}
+group by gate"""
+
+# The recursion hops through the index from each of a gate's queues to the next.
+_HEADS = f"""
+with recursive lines (at_gate, depth, of_queue) as (
+    select at_gate, depth, (select min(queue) from queuety.jobs where gate = at_gate)
+    from unnest($1::text[], $2::integer[]) as asked (at_gate, depth)
+    union all
+    select at_gate, depth,
+        (select min(queue) from queuety.jobs where gate = at_gate and queue > of_queue)
+    from lines where of_queue is not null
+)
+select head.* from lines, lateral (
+    select {_STATE} from queuety.jobs where gate = at_gate and queue = of_queue
+    order by -priority, id limit depth
+) as head
+where of_queue is not null"""
+
+
+class Moving(Keeping):
+    async def load(self, *where: Where, limit: int | None = None) -> list[JobState]:
+        statement = f"select {_STATE} from queuety.jobs {clause(where, limit)} for no key update"
+        return await self._states(statement, *(condition.value for condition in where))
+
+    async def due(self, limit: int) -> list[JobState]:
+        return await self._states(_DUE, limit)
+
+    async def held_by(self, worker_id: int) -> list[JobState]:
+        await self.session.fetch("select pg_advisory_xact_lock($1)", worker_id)
+        return await self._states(_HELD, worker_id)
+
+    async def save(self, jobs: Sequence[JobState]) -> None:
+        for start in range(0, len(jobs), _CHUNK):
+            rows = map(_changing, jobs[start : start + _CHUNK])
+            await self.session.fetch(_SAVE, *zip(*rows, strict=True))
+
+    async def archive(self, endings: Sequence[Ending]) -> None:
+        for start in range(0, len(endings), _CHUNK):
+            await self.session.fetch(_ARCHIVE, *transposed(endings[start : start + _CHUNK]))
+
+    async def restore(self, ids: Sequence[int]) -> None:
+        await self.session.fetch(_RESTORE, ids)
+
+    async def erase(self, ids: Sequence[int]) -> None:
+        await self.session.fetch("delete from queuety.history where id = any($1)", ids)
+
+    async def usage(self, gates: Collection[str] | None) -> list[Usage]:
+        if gates is None:
+            rows = await self.session.fetch(_USAGE.format(""))
+        else:
+            rows = await self.session.fetch(_USAGE.format("and gate = any($1)"), list(gates))
+        return [Usage(*row) for row in rows]
+
+    async def heads(self, depths: Mapping[str, int]) -> list[JobState]:
+        return await self._states(_HEADS, list(depths), list(depths.values()))
+
+    async def _states(self, statement: str, *arguments: object) -> list[JobState]:
+        return [JobState(*row) for row in await self.session.fetch(statement, *arguments)]

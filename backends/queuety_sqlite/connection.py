@@ -1,0 +1,96 @@
+"""An aiosqlite connection that runs a whole transaction in one trip to its thread.
+
+With a trip for each statement, a blocked event loop would hold the database's write lock.
+"""
+
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+import aiosqlite
+
+from queuety_async.errors import SchemaError, StorageUnavailable
+from queuety_sqlite.location import Location
+
+T = TypeVar("T")
+
+LOCK_WAIT = 5.0
+_LOCK_RETRY = 0.001  # SQLite's own busy handler backs off to 100 ms and starves under contention
+
+
+class Connection(aiosqlite.Connection):
+    def __init__(self, location: Location) -> None:
+        super().__init__(partial(connect, location), iter_chunk_size=64)
+        self.location = location
+        self._thread.daemon = True  # a script that never closes its app must still exit
+
+    async def call(self, work: Callable[[sqlite3.Connection], T], wait: float = LOCK_WAIT) -> T:
+        """Run `work` on the thread, again and again while it finds the database locked."""
+        attempt = partial(self._persist, work, time.monotonic() + wait)
+        result: T = await self._execute(attempt)  # type: ignore[no-untyped-call]
+        return result
+
+    async def transact(self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
+        def transaction(database: sqlite3.Connection) -> T:
+            database.execute(begin)
+            result = work(database)
+            database.commit()
+            return result
+
+        return await self.call(transaction)
+
+    def _persist(self, work: Callable[[sqlite3.Connection], T], deadline: float) -> T:
+        database = self._conn
+        while True:
+            try:
+                return work(database)
+            except sqlite3.DatabaseError as error:
+                if not is_busy(error) or time.monotonic() > deadline:
+                    raise translate(error, self.location) from None
+            finally:
+                if database.in_transaction:
+                    database.rollback()
+            time.sleep(_LOCK_RETRY)
+
+
+def connect(location: Location) -> sqlite3.Connection:
+    try:
+        return sqlite3.connect(location.uri, uri=True, isolation_level=None, timeout=0)
+    except sqlite3.DatabaseError as error:
+        raise translate(error, location) from None
+
+
+def configure(database: sqlite3.Connection) -> None:
+    database.execute("pragma journal_mode = wal")
+    database.execute("pragma synchronous = full")
+    database.execute("pragma temp_store = memory")
+    database.execute(f"pragma journal_size_limit = {64 * 1024 * 1024}")
+
+
+def is_busy(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def translate(error: sqlite3.DatabaseError, location: Location) -> Exception:
+    if is_busy(error):
+        return StorageUnavailable(
+            f"another connection has held the write lock of {location} for {LOCK_WAIT:g} s; "
+            "to dispatch inside a transaction of your own, add .using(connection)"
+        )
+    if str(error).startswith("no such table"):
+        return SchemaError(f"the queue's tables are gone from {location} ({error})")
+    if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError | sqlite3.ProgrammingError):
+        return ValueError(f"SQLite refused a value: {error}")
+    return StorageUnavailable(f"cannot use the SQLite database {location}: {error}")
+
+
+def finish(work: Awaitable[T]) -> T:
+    """Run a coroutine that never waits, as a procedure on the connection's own thread is."""
+    try:
+        next(work.__await__())
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise RuntimeError("a procedure may await only its transaction")

@@ -1,0 +1,59 @@
+"""Inserting jobs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+
+from msgspec.structs import astuple
+
+from queuety_async.storage.jobs import NewJob
+from queuety_async.storage.records import Tally
+from queuety_async.storage.toolkit import topics_of
+from queuety_sqlite.keeping import Keeping
+from queuety_sqlite.session import json_list
+
+_INSERT = """
+insert into queuety_jobs (
+    handler, queue, priority, payload, fingerprint, max_attempts, stage, due_at, created_at,
+    options, meta, parent_id, gated, watched, blockers, gate, need, promoted_at
+) values (
+    ?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(?9, ?18 + coalesce(?8, 0)), ?18,
+    ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, iif(?16 is null, null, ?18)
+)"""
+
+_INDEX_NEW_JOBS = """
+update queuety_jobs set twin_indexed = 1 where id > (select indexed_until from queuety_state)"""
+_NOTE_INDEXED = """
+update queuety_state set indexed_until = newest
+from (select max(id) as newest from queuety_jobs) where newest > indexed_until"""
+_TWINS = """
+select value, (
+    select id from queuety_jobs indexed by queuety_jobs_twins
+    where twin_indexed and fingerprint = value
+        and (status = 'pending' or status = 'processing' and ?2 = 'finished')
+) from json_each(?1)"""
+
+_kind = attrgetter("queue", "handler")
+
+
+class Producing(Keeping):
+    async def insert(self, jobs: Sequence[NewJob]) -> list[int]:
+        if not jobs:
+            return []
+        now = await self.now()
+        await self.session.each(_INSERT, [(*astuple(job), now) for job in jobs])
+        last = (await self.session.fetch("select last_insert_rowid()"))[0][0]
+        await self.put([Tally(*kind, added) for kind, added in Counter(map(_kind, jobs)).items()])
+        self.topics |= topics_of(jobs)
+        return list(range(last - len(jobs) + 1, last + 1))  # nobody else is writing
+
+    async def insert_unique(self, jobs: Sequence[NewJob], until: str) -> list[tuple[int, bool]]:
+        await self.session.fetch(_INDEX_NEW_JOBS)
+        await self.session.fetch(_NOTE_INDEXED)
+        sought = json_list([job.fingerprint for job in jobs])
+        twins = {row[0]: row[1] for row in await self.session.fetch(_TWINS, sought, until)}
+        added = iter(await self.insert([job for job in jobs if not twins[job.fingerprint]]))
+        return [
+            (twin, False) if (twin := twins[job.fingerprint]) else (next(added), True)
+            for job in jobs
+        ]

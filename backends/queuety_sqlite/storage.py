@@ -1,0 +1,193 @@
+"""The storage protocol on SQLite: how each kind of call gets its connection and its commit."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+
+from queuety_async.errors import ConfigurationError, InvalidJob, InvalidState
+from queuety_async.settings import Settings
+from queuety_async.storage.jobs import Claim, Exchanged, NewJob
+from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T
+from queuety_async.storage.toolkit import driver_connection, read_migrations
+from queuety_sqlite.connection import LOCK_WAIT, Connection, configure, finish, is_busy
+from queuety_sqlite.exchanging import Exchanging
+from queuety_sqlite.inspecting import Inspecting
+from queuety_sqlite.location import parse_location
+from queuety_sqlite.moving import Moving
+from queuety_sqlite.producing import Producing
+from queuety_sqlite.session import BorrowedSession, OwnSession
+from queuety_sqlite.wakeups import Wakeups
+
+_OLDEST_SQLITE = (3, 38)  # JSON functions built in
+_MIGRATION_WAIT = 600
+_RENEW = "update queuety_workers set seen_at = ?2, expires_at = ?2 + ?3 where id = ?1 returning id"
+
+
+class SqliteTransaction(Producing, Exchanging, Moving, Inspecting):
+    """The statements of a procedure, on one session."""
+
+
+class SqliteStorage:
+    lanes = 1
+
+    def __init__(self, settings: Settings) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise ConfigurationError(f"SQLite {sqlite3.sqlite_version} is too old: 3.38 is needed")
+        self._settings = settings
+        self._location = parse_location(settings.database_url or "")
+        self._wakeups = Wakeups(self._location)
+        # A reader of its own, so that looking never queues behind a wait for the write lock.
+        self._connections: dict[str, Connection] = {}
+        self._opening = asyncio.Lock()
+        self._handlers_turn = asyncio.Lock()
+        self._closed = False
+
+    def sibling(self) -> "SqliteStorage":
+        sibling = SqliteStorage(self._settings)
+        sibling._location = self._location
+        return sibling
+
+    async def close(self) -> None:
+        self._closed = True
+        async with self._opening:
+            while self._connections:
+                await self._connections.popitem()[1].close()
+
+    async def schema_version(self) -> int:
+        if self._location.path is not None and not self._location.path.exists():
+            return 0
+        # Not one of the usual connections: they would switch a stranger's file to WAL.
+        async with Connection(self._location) as connection:
+            assert isinstance(connection, Connection)
+            return await connection.call(_schema_version)
+
+    def migrations(self) -> list[str]:
+        return read_migrations("queuety_sqlite")
+
+    async def migrate(self) -> int:
+        def apply_missing(database: sqlite3.Connection) -> int:
+            database.execute("begin immediate")
+            missing = self.migrations()[_schema_version(database) :]
+            # One by one, because `executescript` would commit first and give up the lock.
+            statement = ""
+            for line in "".join(missing).splitlines(keepends=True):
+                if sqlite3.complete_statement(statement := statement + line):
+                    database.execute(statement)
+                    statement = ""
+            database.commit()
+            return len(missing)
+
+        wait = _MIGRATION_WAIT if await self.schema_version() else LOCK_WAIT
+        return await (await self._connection("writer")).call(apply_missing, wait)
+
+    async def enqueue(self, jobs: Sequence[NewJob]) -> list[int]:
+        return await self.write(lambda transaction: transaction.insert(jobs))
+
+    async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
+        return await self.write(lambda transaction: transaction.exchange(completed, claim))
+
+    async def renew(self, worker_id: int, duration: float) -> bool:
+        async def extend(transaction: SqliteTransaction) -> bool:
+            now = await transaction.now()
+            return bool(await transaction.session.fetch(_RENEW, worker_id, now, duration))
+
+        return await self.write(extend)
+
+    async def read(self, procedure: Procedure[T]) -> T:
+        return await self._transact("reader", "begin", procedure)
+
+    async def write(self, procedure: Callable[[SqliteTransaction], Awaitable[T]]) -> T:
+        return await self._transact("writer", "begin immediate", procedure)
+
+    async def coordinate(self, procedure: Procedure[T]) -> T:
+        return await self.write(procedure)  # writers already take turns
+
+    async def join(self, connection: Any, procedure: Procedure[T]) -> T:
+        driver, _ = await driver_connection(connection)
+        if not isinstance(driver, aiosqlite.Connection):
+            raise InvalidJob(
+                "the queue is in SQLite, so it needs a connection of aiosqlite's, or an async "
+                f"SQLAlchemy one over aiosqlite; this is {type(driver).__module__}."
+                f"{type(driver).__name__}"
+            )
+        session = BorrowedSession(driver)
+        if driver is not self._connections.get("handlers"):
+            files = [row[2] for row in await session.fetch("pragma database_list") if row[2]]
+            ours = self._location.path
+            if ours is None or not any(Path(file).samefile(ours) for file in files):
+                raise InvalidJob(f"this connection is not to {self._location}, which has the queue")
+        if not driver.in_transaction:
+            await session.fetch("begin immediate")
+        return await procedure(SqliteTransaction(session))
+
+    @asynccontextmanager
+    async def begin(self) -> AsyncIterator[Any]:
+        async with self._handlers_turn:
+            connection = await self._connection("handlers")
+            connection.row_factory = None  # whatever the last handler set
+            try:
+                # The handler's timeout bounds this wait.
+                while not await _begin_unless_busy(connection):
+                    await asyncio.sleep(0.001)
+                yield connection
+                await connection.commit()
+            finally:
+                await connection.rollback()  # also undoes a BEGIN that was cancelled on its way
+
+    def listen(self, listener: Listener) -> AbstractAsyncContextManager[None]:
+        return self._wakeups.listen(listener)
+
+    async def advance(self, seconds: float) -> None:
+        shift = "update queuety_state set clock_shift = clock_shift + ?"
+        await self.write(lambda transaction: transaction.session.fetch(shift, seconds))
+        self._wakeups.committed([ANYTHING])
+
+    async def _transact(
+        self, role: str, begin: str, procedure: Callable[[SqliteTransaction], Awaitable[T]]
+    ) -> T:
+        def run(database: sqlite3.Connection) -> tuple[T, set[str]]:
+            if role == "writer":
+                self._wakeups.writing(database)
+            transaction = SqliteTransaction(OwnSession(database))
+            return finish(procedure(transaction)), transaction.topics
+
+        connection = self._connections.get(role) or await self._connection(role)
+        result, topics = await connection.transact(begin, run)
+        self._wakeups.committed(topics)
+        return result
+
+    async def _connection(self, role: str) -> Connection:
+        async with self._opening:
+            if self._closed:
+                raise InvalidState("the app has been closed")
+            if role not in self._connections:
+                connection = Connection(self._location)
+                await connection
+                try:
+                    await connection.call(configure)
+                except BaseException:
+                    await connection.close()
+                    raise
+                self._connections[role] = connection
+            return self._connections[role]
+
+
+def _schema_version(database: sqlite3.Connection) -> int:
+    if not database.execute("pragma table_info(queuety_migrations)").fetchall():
+        return 0
+    return int(database.execute("select max(version) from queuety_migrations").fetchone()[0] or 0)
+
+
+async def _begin_unless_busy(connection: Connection) -> bool:
+    try:
+        await connection.execute_fetchall("begin immediate")
+    except sqlite3.OperationalError as error:
+        if not is_busy(error):
+            raise
+        return False
+    return True
