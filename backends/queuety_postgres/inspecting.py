@@ -57,10 +57,11 @@ where gate is not null and stage <> 'ready' group by gate, handler, need"""
 
 _READY_QUEUES = """
 with recursive queues (name) as (
-    select min(queue) from queuety.jobs where stage = 'ready'
+    select (select queue from queuety.jobs where stage = 'ready' order by queue limit 1)
     union all
-    select (select min(queue) from queuety.jobs where stage = 'ready' and queue > name)
-    from queues where name is not null
+    select (
+        select queue from queuety.jobs where stage = 'ready' and queue > name order by queue limit 1
+    ) from queues where name is not null
 )
 select name, (
     select min(due_at) from generate_series(-3, 0) as rank, lateral (
@@ -70,10 +71,11 @@ select name, (
     ) as first
 ) from queues where name is not null"""
 
+# Not min(), for which the planner reads a whole index that it believes to be empty.
 _NEXT_DUE = """
 select least(
-    (select min(due_at) from queuety.jobs where stage = 'scheduled'),
-    (select min(due_at) from queuety.alarms)
+    (select due_at from queuety.jobs where stage = 'scheduled' order by due_at limit 1),
+    (select due_at from queuety.alarms order by due_at limit 1)
 )"""
 
 _UPCOMING = """

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import get_args
 
 import msgspec
 from msgspec.structs import astuple
@@ -10,8 +9,6 @@ from msgspec.structs import astuple
 from queuety_async.storage.protocol import R
 from queuety_async.storage.records import Record, Where
 from queuety_postgres.session import Session
-
-_ARRAY_TYPES = {int: "bigint[]", float: "float8[]", str: "text[]"}
 
 
 class Keeping:
@@ -46,7 +43,9 @@ class Keeping:
 
     async def put(self, records: Sequence[Record]) -> None:
         if records:
-            await self.session.fetch(_upsert(type(records[0])), *transposed(records))
+            await self.session.fetch(
+                _upsert(type(records[0])), msgspec.json.encode(records).decode()
+            )
 
     async def _records(self, kind: type[R], statement: str, where: Sequence[Where]) -> list[R]:
         rows = await self.session.fetch(statement, *(condition.value for condition in where))
@@ -76,11 +75,11 @@ def clause(where: Sequence[Where], limit: int | None = None) -> str:
 
 @cache
 def _upsert(kind: type[Record]) -> str:
-    arrays = ", ".join(
-        f"${number}::{_ARRAY_TYPES[(get_args(field.type) or [field.type])[0]]}"
-        for number, field in enumerate(msgspec.structs.fields(kind), 1)
+    # As JSON, since asyncpg spends longer on an array's element than the server on a whole row.
+    statement = (
+        f"insert into queuety.{kind.TABLE} ({columns(kind)}) select {columns(kind)} "
+        f"from json_populate_recordset(null::queuety.{kind.TABLE}, $1::text::json)"
     )
-    statement = f"insert into queuety.{kind.TABLE} ({columns(kind)}) select * from unnest({arrays})"
     key, rest = kind.__struct_fields__[: kind.KEY], kind.__struct_fields__[kind.KEY :]
     if not key:
         return statement

@@ -69,12 +69,14 @@ group by gate"""
 # The recursion hops through the index from each of a gate's queues to the next.
 _HEADS = f"""
 with recursive lines (at_gate, depth, of_queue) as (
-    select at_gate, depth, (select min(queue) from queuety.jobs where gate = at_gate)
+    select at_gate, depth,
+        (select queue from queuety.jobs where gate = at_gate order by queue limit 1)
     from unnest($1::text[], $2::integer[]) as asked (at_gate, depth)
     union all
-    select at_gate, depth,
-        (select min(queue) from queuety.jobs where gate = at_gate and queue > of_queue)
-    from lines where of_queue is not null
+    select at_gate, depth, (
+        select queue from queuety.jobs where gate = at_gate and queue > of_queue
+        order by queue limit 1
+    ) from lines where of_queue is not null
 )
 select head.* from lines, lateral (
     select {_STATE} from queuety.jobs where gate = at_gate and queue = of_queue

@@ -1,9 +1,9 @@
 """Inserting jobs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from queuety_async.storage.jobs import NewJob
-from queuety_async.storage.toolkit import topics_of
+from queuety_async.storage.toolkit import plain_columns, topics_of
 from queuety_postgres.keeping import Keeping, transposed
 from queuety_postgres.session import Session
 
@@ -33,6 +33,21 @@ with added as ({_ADD} returning id, queue, handler), tallied as ({_TALLY})
 select array(select id from added),
     (select count(pg_notify($19, message)) from unnest($20::text[]) as message)"""
 
+# Most inserts are of plain jobs that differ only in their payloads. Sending the rest once costs
+# the client half as much.
+_INSERT_ALIKE = """
+with added as (
+    insert into queuety.jobs (
+        handler, queue, priority, max_attempts, stage, due_at, created_at, payload, fingerprint
+    )
+    select $1, $2, $3, $4, 'ready', now, now, unnest($5::text[]), unnest($6::bigint[])
+    from (select (select now from queuety.clock) offset 0) as clock
+    returning id
+), tallied as (
+    insert into queuety.tallies (queue, handler, pending) values ($2, $1, cardinality($6))
+)
+select array(select id from added), case when $8::text is not null then pg_notify($7, $8) end"""
+
 _INSERT_UNIQUE = f"""
 with added as (
     {_ADD}
@@ -45,9 +60,17 @@ _ALWAYS_SENT = NewJob.__struct_fields__.index("delay")
 
 
 async def insert_jobs(
-    session: Session, jobs: Sequence[NewJob], messages: Collection[str] = ()
+    session: Session, jobs: Sequence[NewJob], messages: Sequence[str] = ()
 ) -> list[int]:
-    ids: list[int] = await session.value(_INSERT, *_arrays(jobs), None, session.schema, messages)
+    if (shared := plain_columns(jobs)) is not None:
+        payloads, fingerprints = [job.payload for job in jobs], [job.fingerprint for job in jobs]
+        message = messages[0] if messages else None
+        rows = await session.fetch(
+            _INSERT_ALIKE, *shared, payloads, fingerprints, session.schema, message
+        )
+    else:
+        rows = await session.fetch(_INSERT, *_arrays(jobs), None, session.schema, messages)
+    ids: list[int] = rows[0][0]
     return ids
 
 
@@ -56,7 +79,7 @@ class Producing(Keeping):
 
     async def insert(self, jobs: Sequence[NewJob]) -> list[int]:
         self.topics |= topics_of(jobs)
-        return await insert_jobs(self.session, jobs)
+        return await insert_jobs(self.session, jobs) if jobs else []
 
     async def insert_unique(self, jobs: Sequence[NewJob], until: str) -> list[tuple[int, bool]]:
         found: dict[int, tuple[int, bool]] = {}

@@ -7,8 +7,7 @@ from operator import attrgetter
 from msgspec.structs import astuple
 
 from queuety_async.storage.jobs import NewJob
-from queuety_async.storage.records import Tally
-from queuety_async.storage.toolkit import topics_of
+from queuety_async.storage.toolkit import plain_columns, topics_of
 from queuety_sqlite.keeping import Keeping
 from queuety_sqlite.session import json_list
 
@@ -20,6 +19,15 @@ insert into queuety_jobs (
     ?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(?9, ?18 + coalesce(?8, 0)), ?18,
     ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, iif(?16 is null, null, ?18)
 )"""
+
+# Most inserts are of plain jobs that differ only in their payloads. Binding a value costs about
+# as much as storing it, so the rest is bound once for many rows.
+_INSERT_ALIKE = """
+insert into queuety_jobs (
+    handler, queue, priority, max_attempts, stage, due_at, created_at, payload, fingerprint
+) select ?, ?, ?, ?, 'ready', ?, ?5, column1, column2 from (values {})"""
+_ALIKE_SIZES = {n: _INSERT_ALIKE.format(", ".join(["(?, ?)"] * n)) for n in (200, 25, 5, 1)}
+_TALLY = "insert into queuety_tallies (queue, handler, pending) values (?, ?, ?)"
 
 _INDEX_NEW_JOBS = """
 update queuety_jobs set twin_indexed = 1 where id > (select indexed_until from queuety_state)"""
@@ -41,10 +49,15 @@ class Producing(Keeping):
         if not jobs:
             return []
         now = await self.now()
-        await self.session.each(_INSERT, [(*astuple(job), now) for job in jobs])
-        last = (await self.session.fetch("select last_insert_rowid()"))[0][0]
-        await self.put([Tally(*kind, added) for kind, added in Counter(map(_kind, jobs)).items()])
+        if (shared := plain_columns(jobs)) is not None:
+            await self.session.fetch(_TALLY, jobs[0].queue, jobs[0].handler, len(jobs))
+            await self._insert_alike((*shared, now), jobs)
+        else:
+            kinds = Counter(map(_kind, jobs))
+            await self.session.each(_TALLY, [(*kind, added) for kind, added in kinds.items()])
+            await self.session.each(_INSERT, [(*astuple(job), now) for job in jobs])
         self.topics |= topics_of(jobs)
+        last = (await self.session.fetch("select last_insert_rowid()"))[0][0]
         return list(range(last - len(jobs) + 1, last + 1))  # nobody else is writing
 
     async def insert_unique(self, jobs: Sequence[NewJob], until: str) -> list[tuple[int, bool]]:
@@ -57,3 +70,11 @@ class Producing(Keeping):
             (twin, False) if (twin := twins[job.fingerprint]) else (next(added), True)
             for job in jobs
         ]
+
+    async def _insert_alike(self, shared: tuple[object, ...], jobs: Sequence[NewJob]) -> None:
+        values = [value for job in jobs for value in (job.payload, job.fingerprint)]
+        start = 0
+        for size, statement in _ALIKE_SIZES.items():
+            while (end := start + 2 * size) <= len(values):
+                await self.session.fetch(statement, *shared, *values[start:end])
+                start = end

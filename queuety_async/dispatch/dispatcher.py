@@ -1,7 +1,7 @@
 """Takes orders to the database by the cheapest way that is right for them."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 from typing import TYPE_CHECKING, Any
 
@@ -28,11 +28,12 @@ class Dispatcher:
             if type(layer).dispatching is not Middleware.dispatching
         ]
 
-    async def send(self, orders: Sequence[Order], connection: Any) -> list[int]:
+    def send(self, order: Order, connection: Any) -> Awaitable[list[int]]:
+        if self._hooks:
+            return self._send_hooked(order, connection)
         parent = self._parent()
-        with ExitStack() as hooks:
-            drafts = [self.draft(order, parent, hooks) for order in orders]
-            return await self._store(drafts, connection or (parent and parent.connection))
+        drafted = draft(self._runtime, order, parent)
+        return self._store([drafted], connection or (parent and parent.connection))
 
     async def send_many(self, orders: Iterable[Order], connection: Any) -> list[int]:
         parent = self._parent()
@@ -41,7 +42,7 @@ class Dispatcher:
             parts = self._in_parts(orders, parent, hooks)
             first = next(parts)
             if (second := next(parts, None)) is None:
-                return await self._store(first, connection)
+                return await self._store(first, connection) if first else []
             with closing(Spool()) as spool:
                 spool.add(first)
                 spool.add(second)
@@ -79,6 +80,7 @@ class Dispatcher:
     ) -> Iterator[list[Draft]]:
         part: list[Draft] = []
         size = earlier = 0
+        runtime, hooked = self._runtime, bool(self._hooks)
         try:
             for order in orders:
                 if len(part) == CHUNK_JOBS or size > CHUNK_BYTES:
@@ -86,14 +88,30 @@ class Dispatcher:
                     yield part
                     earlier += len(part)
                     part, size = [], 0
-                part.append(self.draft(order, parent, hooks))
+                part.append(
+                    self.draft(order, parent, hooks) if hooked else draft(runtime, order, parent)
+                )
                 size += len(order.payload)
         except InvalidJob as error:
             raise InvalidJob(f"item {earlier + len(part)}: {error}") from error.__cause__
         line_up(part)
         yield part
 
-    async def _store(self, drafts: list[Draft], connection: Any) -> list[int]:
+    async def _send_hooked(self, order: Order, connection: Any) -> list[int]:
+        parent = self._parent()
+        with ExitStack() as hooks:
+            drafted = self.draft(order, parent, hooks)
+            return await self._store([drafted], connection or (parent and parent.connection))
+
+    def _store(self, drafts: list[Draft], connection: Any) -> Awaitable[list[int]]:
+        runtime = self._runtime
+        database = runtime.databases.get(asyncio.get_running_loop())
+        if database is not None and connection is None and not runtime.rehearsal:
+            return database.store(drafts)
+        return self._store_elsewhere(drafts, connection)
+
+    async def _store_elsewhere(self, drafts: list[Draft], connection: Any) -> list[int]:
+        """In the caller's transaction, on another event loop, or under `app.testing()`."""
         runtime = self._runtime
         if connection is not None:
             ids = await runtime.transact(connection, lambda tx: enqueue(tx, drafts))

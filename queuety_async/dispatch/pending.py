@@ -203,8 +203,8 @@ class PendingJob(Deferred[Id]):
         if self.skipped:
             return cast(Id, None)
         runtime = self.runtime or current_runtime()
-        ids = await runtime.dispatcher.send([self.order], self.connection)
-        return cast(Id, ids[0])
+        ids = await runtime.dispatcher.send(self.order, self.connection)
+        return ids[0]  # type: ignore[return-value]
 
 
 def checked_connection(connection: object) -> object:

@@ -31,25 +31,27 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
 class SharedCommit(Generic[Item, Answer]):
     def __init__(self, write: Callable[[Sequence[Item]], Awaitable[Sequence[Answer]]]) -> None:
         self._write = write
+        self._loop = asyncio.get_running_loop()
         self._waiting: deque[tuple[Sequence[Item], int, asyncio.Future[Any]]] = deque()
         self._writing = False
         self._tasks: set[asyncio.Task[None]] = set()
 
     def submit(self, items: Sequence[Item], size: int = 0) -> "asyncio.Future[list[Answer]]":
         """One answer for each item. The items are stored together or not at all."""
-        future: asyncio.Future[list[Answer]] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[list[Answer]] = self._loop.create_future()
         self._waiting.append((items, size, future))
         if not self._writing:
             self._writing = True
-            self._start(self._write_waiting())
+            self.start(self._write_waiting())
         return future
 
     async def drain(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work, context=Context())
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run something in the background, which `drain` will wait for."""
+        task = self._loop.create_task(work, context=Context())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -96,7 +98,7 @@ class SharedCommit(Generic[Item, Answer]):
         outage = isinstance(error, StorageUnavailable) and not isinstance(error, Contended)
         for items, future in group:
             if not outage and (len(group) > 1 or isinstance(error, Contended)):
-                self._start(self._write_alone(items, future))  # it may be one caller's fault
+                self.start(self._write_alone(items, future))  # it may be one caller's fault
             elif not future.done():
                 future.set_exception(error)
         if isinstance(error, StorageUnavailable) and outage:

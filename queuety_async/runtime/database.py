@@ -64,14 +64,12 @@ class Database:
         async with turn:
             return await self.storage.join(connection, procedure)
 
-    async def store(self, drafts: Sequence[Draft]) -> list[int]:
-        if not drafts:
-            return []
+    def store(self, drafts: Sequence[Draft]) -> "asyncio.Future[list[int]]":
         plain, size = True, 0
         for draft in drafts:
             plain = plain and draft.is_plain
             size += len(draft.job.payload)
-        return await (self._plain if plain else self._involved).submit(drafts, size)
+        return (self._plain if plain else self._involved).submit(drafts, size)
 
     @asynccontextmanager
     async def transaction(self, session: Any) -> AsyncIterator[Any]:
@@ -113,18 +111,21 @@ class Database:
         return bool(gathered)
 
     async def _insert(self, drafts: Sequence[Draft]) -> list[int]:
-        await self._count_commit()
+        self._count_commit()
         return await self.storage.enqueue([draft.job for draft in drafts])
 
     async def _enqueue(self, drafts: Sequence[Draft]) -> list[int]:
-        await self._count_commit()
+        self._count_commit()
         return await self.storage.write(lambda tx: enqueue(tx, drafts))
 
-    async def _count_commit(self) -> None:
+    def _count_commit(self) -> None:
         self._commits += 1
         if self._commits % _COMMITS_BETWEEN_FOLDS == 0:  # there may be no worker to do it
-            with suppress(QueuetyError):
-                await self.fold_tallies()
+            self._plain.start(self._fold_if_possible())
+
+    async def _fold_if_possible(self) -> None:
+        with suppress(QueuetyError):
+            await self.fold_tallies()
 
     async def _write_progress(self, reports: Sequence[ProgressReport]) -> list[None]:
         latest = {report.job_id: report for report in reports}

@@ -8,6 +8,8 @@ from typing import Any
 from queuety_async.storage.jobs import NewJob, Stage
 from queuety_async.storage.protocol import TIMERS, Listener
 
+_SCHEDULED = Stage.SCHEDULED.value
+
 
 def read_migrations(package: str) -> list[str]:
     """The numbered SQL files in a package's `migrations` folder, in order."""
@@ -16,8 +18,19 @@ def read_migrations(package: str) -> list[str]:
 
 
 def topics_of(jobs: Sequence[NewJob]) -> set[str]:
-    scheduled = Stage.SCHEDULED.value
-    return {TIMERS if job.stage == scheduled else job.queue for job in jobs}
+    return {TIMERS if job.stage == _SCHEDULED else job.queue for job in jobs}
+
+
+def plain_columns(jobs: Sequence[NewJob]) -> tuple[str, str, int, int] | None:
+    """(handler, queue, priority, max_attempts), if the jobs share these and use no other column."""
+    first = jobs[0]
+    shared = first.handler, first.queue, first.priority, first.max_attempts
+    model = NewJob(first.handler, first.queue, first.priority, "", 0, first.max_attempts)
+    for job in jobs:
+        model.payload, model.fingerprint = job.payload, job.fingerprint
+        if job != model:
+            return None
+    return shared
 
 
 async def driver_connection(connection: Any) -> tuple[Any, Any]:

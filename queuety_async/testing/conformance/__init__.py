@@ -1,0 +1,16 @@
+"""The storage protocol's behaviour, as tests that any backend can run with pytest-asyncio.
+
+Subclass `StorageConformance` under a name that pytest collects, and provide a fixture `storage`
+that yields an empty, migrated `Storage`.
+"""
+
+from queuety_async.testing.conformance.claims import Claims
+from queuety_async.testing.conformance.inserts import Inserts
+from queuety_async.testing.conformance.moves import Moves
+from queuety_async.testing.conformance.transactions import Transactions
+
+__all__ = ["StorageConformance"]
+
+
+class StorageConformance(Inserts, Claims, Moves, Transactions):
+    """Every test of the suite."""

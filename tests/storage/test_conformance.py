@@ -1,0 +1,15 @@
+import pytest
+
+from queuety_async.storage.backends import storage_for
+
+pytest.register_assert_rewrite("queuety_async.testing.conformance")
+from queuety_async.testing.conformance import StorageConformance  # noqa: E402
+
+
+class TestOurBackends(StorageConformance):
+    @pytest.fixture
+    async def storage(self, database):
+        storage = storage_for(database.app().settings)
+        await storage.migrate()
+        yield storage
+        await storage.close()
