@@ -1,0 +1,90 @@
+"""The changes that the dashboard's forms ask for. Each leads on to a page that shows it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import parse_qsl
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from queuety_async import ConfigurationError, Queuety
+from queuety_async.dashboard.addresses import job_id, prefix_of, url
+
+_MAX_FORM_BYTES = 1024 * 1024
+
+# A URL names its notice rather than holding it, so that a link cannot put words on the page.
+_NOTICES = {
+    "retry": "The job is due now.",
+    "cancel": "The job was cancelled.",
+    "delete": "The job was deleted.",
+    "signal": "The signal was sent.",
+    "pause": "The queue is paused. Its running jobs will finish.",
+    "resume": "The queue is running again.",
+}
+
+
+def notice(query: Mapping[str, str]) -> str | None:
+    """What to tell someone whom a change has led to this URL."""
+    done, count = query.get("done", ""), query.get("count", "")
+    if done == "retry-buried" and count.isdecimal():
+        return f"Retried {count} buried job{'' if count == '1' else 's'}."
+    return _NOTICES.get(done)
+
+
+@dataclass(frozen=True)
+class Actions:
+    """The endpoints that change something."""
+
+    app: Queuety
+
+    async def retry(self, request: Request) -> Response:
+        await self.app.retry(target := _target(request))
+        return _go(request, f"jobs/{target}", done="retry")
+
+    async def cancel(self, request: Request) -> Response:
+        await self.app.cancel(target := _target(request))
+        return _go(request, f"jobs/{target}", done="cancel")
+
+    async def delete(self, request: Request) -> Response:
+        await self.app.delete(_target(request))
+        return _go(request, "jobs", done="delete")
+
+    async def signal(self, request: Request) -> Response:
+        form = await _form(request)
+        try:
+            payload = json.loads(form.get("payload", "").strip() or "null")
+        except (ValueError, RecursionError) as error:
+            raise ConfigurationError(f"the signal's payload is not JSON: {error}") from None
+        await self.app.signal(target := _target(request), form.get("name", ""), payload)
+        return _go(request, f"jobs/{target}", done="signal")
+
+    async def retry_buried(self, request: Request) -> Response:
+        count = await self.app.retry_buried((await _form(request)).get("queue") or None)
+        return _go(request, "", done="retry-buried", count=count)
+
+    async def pause(self, request: Request) -> Response:
+        await self.app.pause((await _form(request)).get("queue", ""))
+        return _go(request, "", done="pause")
+
+    async def resume(self, request: Request) -> Response:
+        await self.app.resume((await _form(request)).get("queue", ""))
+        return _go(request, "", done="resume")
+
+
+def _target(request: Request) -> int:
+    return job_id(request.path_params["id"])
+
+
+def _go(request: Request, path: str, **query: object) -> Response:
+    return RedirectResponse(url(prefix_of(request), path, **query), 303)
+
+
+async def _form(request: Request) -> dict[str, str]:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MAX_FORM_BYTES:
+            raise HTTPException(413, "a form may hold 1 MiB at most")
+    return dict(parse_qsl(body.decode(errors="replace")))

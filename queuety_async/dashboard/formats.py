@@ -1,0 +1,109 @@
+"""Numbers, times and JSON as people read them. All give plain text, which templates escape."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from queuety_async import to_plain
+
+NOTHING = "\N{EN DASH}"
+MAX_SHOWN = 20_000
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+_TOKENS = re.compile(
+    r'(?P<key>"(?:[^"\\]|\\.)*"(?=:))|(?P<string>"(?:[^"\\]|\\.)*"?)'
+    r'|(?P<literal>[\w.+-]+)|(?P<plain>[^"\w.+-]+)'
+)
+
+
+def number(value: float) -> str:
+    """With thousands separators, and a fraction only where it is small enough to matter."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def compact(value: float) -> str:
+    """Short enough for a chart's axis: 1.5k."""
+    for suffix, size in (("M", 1e6), ("k", 1e3)):
+        if value >= size:
+            return number(value / size) + suffix
+    return number(value)
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 job" and "1,200 jobs"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(fraction: float) -> str:
+    """A rare failure is never rounded down to none."""
+    return "<0.1%" if 0 < fraction < 0.001 else f"{round(fraction * 100, 1):g}%"
+
+
+def duration(seconds: float | None) -> str:
+    """As in 12 ms, 1.5 s and 2h 5m."""
+    if seconds is None:
+        return NOTHING
+    if seconds < 0.001:
+        return "<1 ms"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 59.5:
+        return f"{seconds:.2g} s"
+    left, parts = round(seconds), []
+    for unit, size in _UNITS:
+        whole, left = divmod(left, size)
+        if whole or parts:
+            parts.append(f"{whole}{unit}" if whole else "")
+    return " ".join(parts[:2]).strip()
+
+
+def relative(moment: datetime) -> str:
+    """As in "5m 2s ago" and "in 3 s"."""
+    ahead = (moment - datetime.now(UTC)).total_seconds()
+    if abs(ahead) < 1:
+        return "just now"
+    span = duration(round(abs(ahead)))
+    return f"in {span}" if ahead > 0 else f"{span} ago"
+
+
+def utc(moment: datetime) -> str:
+    """To the second."""
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def sentence(text: object) -> str:
+    """An error's or a limit's description, made to stand alone."""
+    words = str(text)
+    return words[:1].upper() + words[1:]
+
+
+def preview(payload: object) -> str:
+    """One line. A payload that was cut on its way here is already the start of its JSON."""
+    return (payload if isinstance(payload, str) else _json_start(payload, 160, None))[:160]
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The start of a value's JSON, as pairs of a token's kind and its text."""
+
+    tokens: list[tuple[str | None, str]]
+    is_cut: bool
+
+
+def excerpt(value: object) -> Excerpt:
+    """At most `MAX_SHOWN` characters, whatever the value's size."""
+    text = _json_start(value, MAX_SHOWN, 2)
+    tokens = [(token.lastgroup, token[0]) for token in _TOKENS.finditer(text[:MAX_SHOWN])]
+    return Excerpt(tokens, len(text) > MAX_SHOWN)
+
+
+def _json_start(value: object, length: int, indent: int | None) -> str:
+    """More than `length` characters only if there are more."""
+    text = ""
+    encoder = json.JSONEncoder(ensure_ascii=False, indent=indent, default=to_plain)
+    for piece in encoder.iterencode(value):
+        text += piece[: length + 1]
+        if len(text) > length:
+            break
+    return text

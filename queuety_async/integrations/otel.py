@@ -1,0 +1,129 @@
+"""OpenTelemetry spans for dispatches and attempts, after its conventions for messaging."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from queuety_async import values
+from queuety_async.dispatch.pending import MAX_META_VALUE, PendingJob
+from queuety_async.errors import JobTimeout
+from queuety_async.integrations.extras import needs_extra
+from queuety_async.jobs.control import Snooze
+from queuety_async.jobs.middleware import CallNext, Middleware
+from queuety_async.jobs.running import RunningJob
+from queuety_async.worker.attempt import Attempt, Interruption
+from queuety_async.workflows.driver import StepFailure, Suspension
+
+with needs_extra("otel"):
+    from opentelemetry import context, propagate, trace
+    from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
+
+__all__ = ["Tracing"]
+
+# Keeps the propagators' fields apart from the application's own labels.
+_META_PREFIX = "otel."
+_MAX_DESCRIPTION = 1000
+
+
+class Tracing(Middleware):
+    """Put it first in `Queuety(middleware=[...])`, in producers and in workers.
+
+    An attempt's span links to its dispatch's, and is also its child unless `same_trace` is false.
+    """
+
+    def __init__(
+        self, tracer_provider: TracerProvider | None = None, *, same_trace: bool = True
+    ) -> None:
+        self._tracer = trace.get_tracer("queuety_async", tracer_provider=tracer_provider)
+        self._same_trace = same_trace
+
+    def dispatching(self, pending: PendingJob[Any]) -> AbstractContextManager[None]:
+        """A `send` span, whose context goes into the job's meta."""
+        return self._sending(pending)
+
+    async def handle(self, job: RunningJob, call_next: CallNext) -> object:
+        """A `process` span, which is current while the attempt runs."""
+        carrier = {
+            key.removeprefix(_META_PREFIX): value
+            for key, value in job.meta.items()
+            if key.startswith(_META_PREFIX)
+        }
+        sent = propagate.extract(carrier)
+        sender = trace.get_current_span(sent).get_span_context()
+        span = self._tracer.start_span(
+            f"process {job.queue}",
+            sent if self._same_trace else context.Context(),
+            SpanKind.CONSUMER,
+            _attributes("process", job.queue, job.handler)
+            | {"messaging.message.id": str(job.id), "messaging.queuety.attempt": job.attempt},
+            [Link(sender)] if sender.is_valid else [],
+        )
+        token = context.attach(trace.set_span_in_context(span, sent))
+        raised = None
+        try:
+            return await call_next(job)
+        except BaseException as error:
+            raised = error
+            raise
+        finally:
+            context.detach(token)
+            _conclude(span, job, raised)
+            span.end()
+
+    @contextmanager
+    def _sending(self, pending: PendingJob[Any]) -> Iterator[None]:
+        # A batch has many of these open at once, so none of them becomes the current span.
+        span = self._tracer.start_span(
+            f"send {pending.queue}",
+            kind=SpanKind.PRODUCER,
+            attributes=_attributes("send", pending.queue, pending.handler),
+        )
+        try:
+            carrier: dict[str, str] = {}
+            propagate.inject(carrier, trace.set_span_in_context(span))
+            # Baggage comes from callers, and too much of it must not cost them their job.
+            fitting = {key: text for key, text in carrier.items() if len(text) <= MAX_META_VALUE}
+            pending.with_meta(**{_META_PREFIX + key: text for key, text in fitting.items()})
+            yield
+        except Exception as error:
+            _mark_failed(span, error)
+            raise
+        finally:
+            span.end()
+
+
+def _attributes(operation: str, queue: str, handler: str) -> dict[str, str | int]:
+    return {
+        "messaging.system": "queuety",
+        "messaging.operation.name": operation,
+        "messaging.operation.type": operation,
+        "messaging.destination.name": queue,
+        "messaging.queuety.handler": handler,
+    }
+
+
+def _conclude(span: Span, job: RunningJob, error: BaseException | None) -> None:
+    # Timeouts, cancellations and stops all reach a handler as the same CancelledError.
+    interruption = job.interruption if isinstance(job, Attempt) else None
+    if job.committed:
+        outcome = "completed"
+    elif interruption is Interruption.TIMEOUT:
+        outcome = "failed"
+        _mark_failed(span, JobTimeout("the attempt ran past its timeout"))
+    elif interruption is not None:
+        outcome = "cancelled" if interruption is Interruption.CANCELLED else "interrupted"
+    elif error is None:
+        outcome = "completed"
+    elif isinstance(error, Snooze | Suspension):
+        outcome = "snoozed" if isinstance(error, Snooze) else "suspended"
+    else:
+        outcome = "failed"
+        cause = error.error if isinstance(error, StepFailure) else error
+        _mark_failed(span, cause)
+        span.record_exception(cause)
+    span.set_attribute("messaging.queuety.outcome", outcome)
+
+
+def _mark_failed(span: Span, error: BaseException) -> None:
+    span.set_attribute("error.type", type(error).__qualname__)
+    span.set_status(StatusCode.ERROR, values.printable(str(error), _MAX_DESCRIPTION))

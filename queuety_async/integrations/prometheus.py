@@ -1,0 +1,129 @@
+"""Prometheus metrics. They are read from the database at each scrape, so they cost a job nothing,
+and any one process reports the whole queue.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from anyio import to_thread
+
+from queuety_async.admin.records import Metrics, QueueRecord
+from queuety_async.errors import StorageUnavailable
+from queuety_async.integrations.extras import needs_extra
+from queuety_async.integrations.listening import binding
+from queuety_async.runtime.meter import Histogram
+from queuety_async.storage.jobs import JobStatus
+
+with needs_extra("prometheus"):
+    from prometheus_client import CollectorRegistry, Metric, generate_latest, start_http_server
+    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+    from prometheus_client.registry import Collector
+
+if TYPE_CHECKING:
+    from queuety_async.app import Queuety
+
+__all__ = ["CONTENT_TYPE", "QueueCollector", "render_metrics", "serve_metrics"]
+
+log = logging.getLogger("queuety_async.prometheus")
+
+#: The media type of what `render_metrics` returns.
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+# The stored histograms are exact at powers of two. These reach from 4 ms to 68 minutes.
+_BOUNDS = [2.0**power for power in range(-8, 13)]
+# All are reported from the start, because `increase()` misses a series' first value.
+_OUTCOMES = ("completed", "retried", "buried", "cancelled", "deferred")
+
+
+class QueueCollector(Collector):
+    """An open app's metrics, for a registry of your own. Collect it from a thread."""
+
+    def __init__(self, app: "Queuety") -> None:
+        self._app = app
+
+    def describe(self) -> Iterable[Metric]:
+        """The metrics' names, so that registering reads no database."""
+        return [_up(True), *_of_queues([]), *_of_attempts(None)]
+
+    def collect(self) -> Iterable[Metric]:
+        """The present figures, or only `queuety_up 0` while the database does not answer."""
+        try:
+            queues = self._app.queues().blocking()
+            metrics = self._app.metrics(minutes=None).blocking()
+        except StorageUnavailable as error:
+            log.warning("the metrics could not be read: %s", error.cause)
+            return [_up(False)]
+        return [_up(True), *_of_queues(queues), *_of_attempts(metrics)]
+
+
+async def render_metrics(app: "Queuety") -> bytes:
+    """The body of a `/metrics` response, made without blocking the event loop."""
+    return await to_thread.run_sync(generate_latest, _registry_of(app))
+
+
+@contextmanager
+def serve_metrics(app: "Queuety", port: int, host: str = "127.0.0.1") -> Iterator[int]:
+    """Serve an open app's metrics from a thread. It yields the port, which 0 leaves to chance."""
+    with binding(host, port):
+        server, thread = start_http_server(port, host, _registry_of(app))
+    try:
+        yield server.server_port
+    finally:
+        server.shutdown()
+        server.server_close()
+        thread.join()
+
+
+def _registry_of(app: "Queuety") -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(QueueCollector(app))
+    return registry
+
+
+def _up(answered: bool) -> Metric:
+    return GaugeMetricFamily("queuety_up", "Whether the database answered.", int(answered))
+
+
+def _of_queues(queues: list[QueueRecord]) -> list[Metric]:
+    def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"queuety_{name}", meaning, labels=["queue", *labels])
+
+    jobs = gauge("jobs", "Jobs in the database.", "status")
+    oldest = gauge("oldest_wait_seconds", "How long the oldest job next in line has been due.")
+    workers = gauge("workers", "Live workers that serve the queue.")
+    paused = gauge("paused", "Whether the queue is paused.")
+    unserved = gauge("unserved_handlers", "Handlers with pending jobs that no worker can run.")
+    for queue in queues:
+        for status, count in queue.counts.items():
+            if status != JobStatus.FAILED:
+                jobs.add_metric([queue.name, status.value], count)
+        oldest.add_metric([queue.name], queue.oldest_wait or 0)
+        workers.add_metric([queue.name], queue.workers)
+        paused.add_metric([queue.name], int(queue.paused))
+        unserved.add_metric([queue.name], len(queue.unserved_handlers))
+    return [jobs, oldest, workers, paused, unserved]
+
+
+def _of_attempts(metrics: Metrics | None) -> list[Metric]:
+    labels = ["queue", "handler"]
+    attempts = CounterMetricFamily(
+        "queuety_attempts", "Attempts, by how they ended.", labels=[*labels, "outcome"]
+    )
+    run = HistogramMetricFamily("queuety_run_seconds", "How long attempts ran.", labels=labels)
+    wait = HistogramMetricFamily(
+        "queuety_wait_seconds", "How long jobs were due before they started.", labels=labels
+    )
+    for queue, handlers in metrics.queue_handlers.items() if metrics else ():
+        for handler, activity in handlers.items():
+            for outcome, count in (dict.fromkeys(_OUTCOMES, 0) | activity.outcomes).items():
+                attempts.add_metric([queue, handler, outcome], count)
+            run.add_metric([queue, handler], _buckets(activity.run), activity.run.seconds)
+            wait.add_metric([queue, handler], _buckets(activity.wait), activity.wait.seconds)
+    return [attempts, run, wait]
+
+
+def _buckets(durations: Histogram) -> list[tuple[str, float]]:
+    within = [(str(bound), durations.count_within(bound)) for bound in _BOUNDS]
+    return [*within, ("+Inf", durations.count)]
