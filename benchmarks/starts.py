@@ -6,6 +6,10 @@ import time
 
 
 class Starts:
+    def __init__(self) -> None:
+        self._counter = itertools.count(1)
+        self._expected = 0
+
     def expect(self, count: int) -> asyncio.Future[float]:
         """The `time.monotonic()` at which the last of the next `count` jobs starts."""
         self._counter = itertools.count(1)

@@ -6,7 +6,7 @@ from queuety_async.storage.jobs import JobQuery, Line, Standing, StoredJob
 from queuety_async.storage.records import Tally
 from queuety_postgres.keeping import Keeping
 
-_STORED = """id, handler, queue, priority, payload, options, meta, parent_id, status, attempts,
+_STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
     max_attempts, created_at, due_at, started_at"""
 _STANDING = "id, handler, queue, status, parent_id, created_at"
 _FILTERS = {
@@ -96,13 +96,17 @@ class Inspecting(Keeping):
         where = " and ".join(tests) or "true"
         # A held job that is already completed or cancelled is found by id, or once it is archived.
         live = _RUNNING if query.status == "processing" else "queuety.jobs"
-        parts = []
+        payload, result = (
+            column if query.cut_at is None else f"substr({column}, 1, {query.cut_at:d})"
+            for column in ("payload", "result")
+        )
+        stored, parts = _STORED.format(payload), []
         if query.status in (None, "pending", "processing"):
-            parts.append(f"select {_STORED}, null::float8, null, null from {live} where {where}")
+            parts.append(f"select {stored}, null::float8, null, null from {live} where {where}")
         if query.status not in ("pending", "processing"):
             unhappy = "" if query.status in (None, "completed") else f"and {_UNHAPPY}"
             parts.append(
-                f"select {_STORED}, finished_at, result, note from queuety.history "
+                f"select {stored}, finished_at, {result}, note from queuety.history "
                 f"where {where} {unhappy}"
             )
         union = " union all ".join(f"({part} order by id desc limit $1)" for part in parts)

@@ -1,7 +1,8 @@
 """The storage protocol on Postgres: how each kind of call gets its connection and its commit."""
 
+import asyncio
 import zlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any
 
@@ -10,7 +11,7 @@ import asyncpg
 from queuety_async.errors import Contended, InvalidJob, QueuetyError
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import Claim, ClaimedJob, Exchanged, NewJob
-from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T
+from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T, Transaction
 from queuety_async.storage.toolkit import driver_connection, read_migrations, topics_of
 from queuety_postgres.address import parse_address
 from queuety_postgres.inspecting import Inspecting
@@ -44,6 +45,7 @@ class PostgresTransaction(Producing, Moving, Inspecting):
 
 class PostgresStorage:
     lanes = 2  # while the server works on one exchange, Python runs the jobs of the other
+    single_writer = False
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -100,6 +102,22 @@ class PostgresStorage:
         ids = await self._pool.run(insert)
         self._wakeups.committed(topics, notified=notifies)
         return ids
+
+    async def enqueue_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
+        async def insert_all(transaction: Transaction) -> list[int]:
+            ids: list[int] = []
+            remaining = iter(parts)
+            part = next(remaining, None)
+            while part is not None:
+                inserting = asyncio.create_task(transaction.insert(part))
+                try:
+                    await asyncio.sleep(0)  # so that it is sent
+                    part = next(remaining, None)
+                finally:
+                    ids += await inserting
+            return ids
+
+        return await self.write(insert_all)
 
     async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
         results = list(completed.values())

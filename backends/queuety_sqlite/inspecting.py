@@ -8,7 +8,7 @@ from queuety_async.storage.records import Tally
 from queuety_sqlite.keeping import Keeping
 from queuety_sqlite.session import json_list
 
-_STORED = """id, handler, queue, priority, payload, options, meta, parent_id, status, attempts,
+_STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
     max_attempts, created_at, due_at, started_at"""
 _STANDING = "id, handler, queue, status, parent_id, created_at"
 _IDS = "id in (select value from json_each(?1))"
@@ -93,13 +93,17 @@ class Inspecting(Keeping):
         tests = [_FILTERS[name].format(f"?{number}") for number, name in enumerate(given, 2)]
         where = " and ".join(tests) or "true"
         # A held job that is already completed or cancelled is found by id, or once it is archived.
-        parts = []
+        payload, result = (
+            column if query.cut_at is None else f"substr({column}, 1, {query.cut_at:d})"
+            for column in ("payload", "result")
+        )
+        stored, parts = _STORED.format(payload), []
         if query.status in (None, "pending", "processing"):
-            parts.append(f"select {_STORED}, null, null, null from queuety_jobs where {where}")
+            parts.append(f"select {stored}, null, null, null from queuety_jobs where {where}")
         if query.status not in ("pending", "processing"):
             unhappy = "" if query.status in (None, "completed") else f"and {_UNHAPPY}"
             parts.append(
-                f"select {_STORED}, finished_at, result, note from queuety_history "
+                f"select {stored}, finished_at, {result}, note from queuety_history "
                 f"where {where} {unhappy}"
             )
         statement = f"{' union all '.join(parts)} order by id desc limit ?1"

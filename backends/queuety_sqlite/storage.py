@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ class SqliteTransaction(Producing, Exchanging, Moving, Inspecting):
 
 class SqliteStorage:
     lanes = 1
+    single_writer = True
 
     def __init__(self, settings: Settings) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -87,6 +88,9 @@ class SqliteStorage:
 
     async def enqueue(self, jobs: Sequence[NewJob]) -> list[int]:
         return await self.write(lambda transaction: transaction.insert(jobs))
+
+    async def enqueue_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
+        return await self.enqueue([job for part in parts for job in part])  # holds the lock least
 
     async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
         return await self.write(lambda transaction: transaction.exchange(completed, claim))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 from queuety_async import values
 from queuety_async.dispatch.deferred import Deferred
+from queuety_async.dispatch.enqueue import CHUNK_JOBS
 from queuety_async.dispatch.order import Order, order_by_name, order_for
 from queuety_async.dispatch.pending import PendingJob, checked_connection, checked_meta, option
 from queuety_async.errors import InvalidJob
@@ -79,10 +80,13 @@ class _Several(Deferred[T]):
 
     async def _send(self) -> list[int]:
         runtime = self.runtime or current_runtime()
+        at_hand = self._items if isinstance(self._items, list | tuple) else ()
         try:
-            return await runtime.dispatcher.send_many(self._orders(runtime), self._connection)
+            return await runtime.dispatcher.send_many(
+                self._orders(runtime), self._connection, listed=0 < len(at_hand) < CHUNK_JOBS
+            )
         except BaseException:
-            for item in self._items if isinstance(self._items, list | tuple) else ():
+            for item in at_hand:
                 if isinstance(item, PendingJob):
                     item.used = True
             raise

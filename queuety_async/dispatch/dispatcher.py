@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any
 
-from queuety_async.dispatch.draft import Draft, draft, line_up
-from queuety_async.dispatch.enqueue import CHUNK_BYTES, CHUNK_JOBS, enqueue
+from queuety_async.dispatch.draft import Draft, draft
+from queuety_async.dispatch.enqueue import enqueue
+from queuety_async.dispatch.intake import Intake, NotOverlappable
 from queuety_async.dispatch.order import Order
 from queuety_async.dispatch.pending import PendingJob
 from queuety_async.dispatch.spool import Spool
@@ -16,7 +17,7 @@ from queuety_async.jobs.middleware import Middleware
 from queuety_async.jobs.running import RunningJob
 
 if TYPE_CHECKING:
-    from queuety_async.runtime import Runtime
+    from queuety_async.runtime import Database, Runtime
 
 
 class Dispatcher:
@@ -35,20 +36,23 @@ class Dispatcher:
         drafted = draft(self._runtime, order, parent)
         return self._store([drafted], connection or (parent and parent.connection))
 
-    async def send_many(self, orders: Iterable[Order], connection: Any) -> list[int]:
+    async def send_many(
+        self, orders: Iterable[Order], connection: Any, *, listed: bool
+    ) -> list[int]:
+        """`listed` says that the orders are few and at hand, so a transaction can wait for them."""
         parent = self._parent()
         connection = connection or (parent and parent.connection)
         with ExitStack() as hooks:
-            parts = self._in_parts(orders, parent, hooks)
-            first = next(parts)
-            if (second := next(parts, None)) is None:
-                return await self._store(first, connection) if first else []
+            intake = Intake(self._drafts(orders, parent, hooks))
+            database = self._own_database(connection) if listed else None
+            if database is not None and intake.is_long_and_plain():
+                with suppress(NotOverlappable):
+                    return await database.store_in_parts(intake.plain_parts())
+            if (drafts := intake.all_if_few()) is not None:
+                return await self._store(drafts, connection) if drafts else []
             with closing(Spool()) as spool:
-                spool.add(first)
-                spool.add(second)
-                del first, second
-                for part in parts:
-                    spool.add(part)
+                for chunk in intake.chunks():
+                    spool.add(chunk)
                     await asyncio.sleep(0)
                 ids = await self._runtime.transact(connection, spool.enqueue)
                 if self._runtime.rehearsal:
@@ -75,27 +79,22 @@ class Dispatcher:
             )
         return parent if parent is not None and parent.runtime is self._runtime else None
 
-    def _in_parts(
+    def _drafts(
         self, orders: Iterable[Order], parent: RunningJob | None, hooks: ExitStack
-    ) -> Iterator[list[Draft]]:
-        part: list[Draft] = []
-        size = earlier = 0
-        runtime, hooked = self._runtime, bool(self._hooks)
+    ) -> Iterator[Draft]:
+        runtime, hooked, position = self._runtime, bool(self._hooks), 0
         try:
             for order in orders:
-                if len(part) == CHUNK_JOBS or size > CHUNK_BYTES:
-                    line_up(part)
-                    yield part
-                    earlier += len(part)
-                    part, size = [], 0
-                part.append(
-                    self.draft(order, parent, hooks) if hooked else draft(runtime, order, parent)
-                )
-                size += len(order.payload)
+                yield self.draft(order, parent, hooks) if hooked else draft(runtime, order, parent)
+                position += 1
         except InvalidJob as error:
-            raise InvalidJob(f"item {earlier + len(part)}: {error}") from error.__cause__
-        line_up(part)
-        yield part
+            raise InvalidJob(f"item {position}: {error}") from error.__cause__
+
+    def _own_database(self, connection: Any) -> "Database | None":
+        """This event loop's database, if the jobs can go straight to it."""
+        if connection is not None or self._runtime.rehearsal:
+            return None
+        return self._runtime.databases.get(asyncio.get_running_loop())
 
     async def _send_hooked(self, order: Order, connection: Any) -> list[int]:
         parent = self._parent()
@@ -104,9 +103,7 @@ class Dispatcher:
             return await self._store([drafted], connection or (parent and parent.connection))
 
     def _store(self, drafts: list[Draft], connection: Any) -> Awaitable[list[int]]:
-        runtime = self._runtime
-        database = runtime.databases.get(asyncio.get_running_loop())
-        if database is not None and connection is None and not runtime.rehearsal:
+        if (database := self._own_database(connection)) is not None:
             return database.store(drafts)
         return self._store_elsewhere(drafts, connection)
 

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -17,6 +17,7 @@ from queuety_async.dispatch.shared_commit import SharedCommit, patiently
 from queuety_async.errors import InvalidJob, QueuetyError, StorageUnavailable
 from queuety_async.runtime.endings import Endings
 from queuety_async.runtime.meter import Meter, add_figures
+from queuety_async.storage.jobs import NewJob
 from queuety_async.storage.protocol import Procedure, Storage, Transaction
 from queuety_async.storage.records import ProgressReport, Tally
 
@@ -70,6 +71,10 @@ class Database:
             plain = plain and draft.is_plain
             size += len(draft.job.payload)
         return (self._plain if plain else self._involved).submit(drafts, size)
+
+    async def store_in_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
+        self._count_commit()
+        return await self.storage.enqueue_parts(parts)
 
     @asynccontextmanager
     async def transaction(self, session: Any) -> AsyncIterator[Any]:

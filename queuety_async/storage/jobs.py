@@ -180,6 +180,7 @@ class JobQuery(Struct, frozen=True):
     meta: str | None = None  # a JSON object, all of whose pairs the job's meta must have
     parent_id: int | None = None
     before: int | None = None
+    cut_at: int | None = None  # give only this many characters of each payload and result
 
 
 class Usage(Struct, gc=False):

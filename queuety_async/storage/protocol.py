@@ -6,7 +6,7 @@ procedure awaits nothing but that transaction and changes nothing outside it, so
 run it on another thread, and again after a rollback.
 """
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -134,6 +134,8 @@ class Storage(Protocol):
 
     #: How many exchanges of one worker can usefully be under way at once.
     lanes: int
+    #: Whether an open transaction keeps all others from writing.
+    single_writer: bool
 
     def __init__(self, settings: Settings) -> None:
         """Check the URL. No I/O."""
@@ -154,6 +156,12 @@ class Storage(Protocol):
 
     async def enqueue(self, jobs: Sequence[NewJob]) -> list[int]:
         """`Transaction.insert` as one commit."""
+
+    async def enqueue_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
+        """`enqueue` for jobs that take time to make: one part may be stored while the next is made.
+
+        The parts are drawn on the caller's thread. If that raises, nothing is stored.
+        """
 
     async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
         """In one commit, archive the worker's completed jobs with their results, then claim."""

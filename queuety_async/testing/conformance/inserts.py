@@ -1,9 +1,12 @@
 """Storing jobs and reading them back."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from queuety_async.storage.jobs import Ending, JobQuery
+from queuety_async.errors import InvalidJob
+from queuety_async.storage.jobs import Ending, JobQuery, NewJob
 from queuety_async.storage.protocol import Storage
 from queuety_async.storage.records import Tally
 from queuety_async.testing.conformance.fixtures import job, stored, take
@@ -22,6 +25,18 @@ class Inserts:
                 (job_id, str(n)) for n, job_id in enumerate(ids)
             ]
 
+    async def test_parts_are_stored_all_or_none(self, storage: Storage) -> None:
+        def parts(*, fail: bool) -> Iterator[list[NewJob]]:
+            yield [job(), job()]
+            yield [job(priority=1)]
+            if fail:
+                raise InvalidJob("the third part")
+
+        with suppress(InvalidJob):
+            await storage.enqueue_parts(parts(fail=True))
+        ids = await storage.enqueue_parts(parts(fail=False))
+        assert [row.id for row in await take(storage)] == [ids[2], ids[0], ids[1]]
+
     async def test_an_id_is_never_used_again(self, storage: Storage) -> None:
         (first,) = await storage.enqueue([job()])
         await storage.write(
@@ -38,6 +53,8 @@ class Inserts:
         )
         row = await stored(storage, job_id)
         assert (row.payload, row.options, row.handler, row.queue) == (text, text, name, name)
+        (cut,) = await storage.read(lambda tx: tx.jobs(JobQuery(1, cut_at=5)))
+        assert cut.payload == text[:5]
 
     async def test_a_job_is_due_after_its_delay_or_at_its_instant(self, storage: Storage) -> None:
         later = [job(stage="scheduled", delay=60), job(stage="scheduled", at=5e9)]

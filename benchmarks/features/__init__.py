@@ -1,0 +1,1 @@
+"""Each feature against our own plain job, and the queue at scale."""

@@ -1,0 +1,157 @@
+"""Big tables, bad statistics, old snapshots and long runs."""
+
+import asyncio
+import random
+import time
+from dataclasses import dataclass
+
+import asyncpg
+import httpx
+
+from benchmarks.features import kit, processes
+from benchmarks.features.kit import Figure, Figures, drain, fill, pick_up, plain, sql, usual_drain
+from benchmarks.starts import starts
+from queuety_async import Bury, Job, Queuety, Snooze, current_job
+from queuety_async.dashboard import create_app
+
+PAGES = ("/", "/jobs", "/jobs?status=pending", "/jobs?status=buried", "/jobs/1", "/workers")
+BOOKKEEPING = ("tallies", "holds", "alarms", "links", "notices", "figures")
+
+
+@dataclass
+class Nap(Job):
+    async def handle(self) -> None:
+        await asyncio.sleep(0.1)
+        starts.record()
+
+
+@dataclass
+class Mixed(Job):
+    number: int
+    backoff = 0
+
+    @property
+    def concurrency_group(self) -> str | None:
+        return f"group {self.number}" if self.number % 10 == 0 else None
+
+    @property
+    def rate_limit(self) -> tuple[int, float, str] | None:
+        return (5, 1, f"key {self.number}") if self.number % 10 == 1 else None
+
+    async def handle(self) -> None:
+        job, fate = current_job(), random.Random(self.number).random()
+        if fate < 0.01:
+            raise Bury("as planned")
+        if fate < 0.05 and job.attempt == 1:
+            raise ValueError("as planned")
+        if fate > 0.97 and not job.snoozes:
+            raise Snooze(0)
+
+
+async def naps(url: str) -> Figures:
+    async with Queuety(url) as app:
+        ceiling = min(5000 / 0.1, await usual_drain(app))
+        rate = await drain(app, (Nap() for _ in range(100_000)), concurrency=5000)
+        yield Figure("5,000 handlers that sleep 100 ms", rate, "jobs/s")
+        yield Figure("  against the ideal or the plain drain", rate / ceiling, "x", at_least=0.7)
+
+
+async def history(url: str) -> Figures:
+    async with Queuety(url) as app:
+        usual = await usual_drain(app)
+        await kit.multiply_history(app, url, 5_000_000)
+        ratio = await usual_drain(app) / usual
+        yield Figure("drain on top of five million finished jobs", ratio, "x", at_least=0.85)
+
+
+async def statistics(url: str) -> Figures:
+    if not kit.is_postgres(url):
+        return
+    async with Queuety(url) as app:
+        usual = await usual_drain(app)
+        await sql(url, "vacuum analyze")
+        await pick_up(app)  # so that its plans are made for an empty table
+        ratio = await drain(app, plain(kit.DRAIN)) / usual
+        yield Figure("drain of a table analysed while empty", ratio, "x", at_least=0.8)
+        reader = await asyncpg.connect(url)
+        await reader.execute("begin isolation level repeatable read; select from queuety.jobs")
+        yield Figure("drain under an old snapshot", await drain(app, plain(kit.DRAIN)), "jobs/s")
+        await reader.close()
+
+
+async def looking(url: str) -> Figures:
+    """A thousand jobs; then a million finished and a million future ones."""
+
+    async def start_and_stop() -> None:
+        async with app.worker():
+            pass
+
+    async def status() -> None:
+        assert await (await processes.command(url, "status")).wait() == 0
+
+    async def get(page: str) -> None:
+        (await browser.get(page)).raise_for_status()
+
+    async def timings() -> dict[str, float]:
+        calls = {"status": status, "metrics()": app.metrics, "worker start": start_and_stop}
+        calls |= {f"page {page}": lambda page=page: get(page) for page in PAGES}
+        times = {name: await kit.median_seconds(call) for name, call in calls.items()}
+        return times | {"pick-up": await pick_up(app) / 1000}
+
+    async def keep_refreshing() -> None:
+        while True:
+            await get("/")
+            await asyncio.sleep(2)
+
+    async with Queuety(url) as app:
+        dashboard = httpx.ASGITransport(create_app(app, authorize=lambda request: True))
+        browser = httpx.AsyncClient(transport=dashboard, base_url="http://localhost")
+        await drain(app, plain(900))
+        await fill(app, (app.dispatch(job).delay(86400) for job in plain(100)))
+        small = await timings()
+        await kit.multiply_history(app, url, 1_000_000)
+        await fill(app, (app.dispatch(job).delay(86400) for job in plain(1_000_000)))
+        if kit.is_postgres(url):
+            await sql(url, "vacuum analyze")
+        await app.flush()
+        for name, took in (await timings()).items():
+            label = f"{name} with two million jobs, {took * 1000:,.1f} ms"
+            yield Figure(label, took / small[name], "x", at_most=1.5 if name == "status" else 3)
+
+        usual = await usual_drain(app)
+        watching = asyncio.create_task(keep_refreshing())
+        ratio = await usual_drain(app) / usual
+        watching.cancel()
+        yield Figure("drain with a dashboard open", ratio, "x", at_least=0.95)
+
+        await fill(app, (app.dispatch(job).delay(0.001) for job in plain(100_000)))
+        yield Figure("100,000 falling due together", await kit.drain_stored(app, 100_000), "jobs/s")
+
+
+async def endurance(url: str) -> Figures:
+    """Half a million jobs of mixed outcomes, each limited one with a group or key of its own."""
+    async with Queuety(url) as app, processes.working(app, url, 1, __name__) as (pid,):
+        marks, began = [], time.monotonic()
+        for first in range(0, 500_000, 100_000):
+            await fill(app, (Mixed(number) for number in range(first, first + 100_000)))
+            while (stats := await app.stats())["pending"] or stats["processing"]:
+                await asyncio.sleep(0.2)
+            await asyncio.sleep(3)
+            rows = sum([await sql(url, f"select count(*) from queuety.{t}") for t in BOOKKEEPING])
+            marks.append((processes.megabytes(pid, "VmRSS"), processes.descriptors(pid), rows))
+        yield Figure("500,000 mixed jobs", time.monotonic() - began, "s")
+        for name, early, late in zip(
+            ("MB", "open files", "rows"), marks[1], marks[-1], strict=True
+        ):
+            yield Figure(f"  the worker's {name}: {early:,.0f} after 200,000; at the end", late, "")
+
+
+app = Queuety()  # the one that the endurance run's worker loads
+
+SCENARIOS = {
+    "naps": naps,
+    "history": history,
+    "statistics": statistics,
+    "looking": looking,
+    "endurance": endurance,
+}
