@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -11,6 +12,9 @@ import msgspec
 from queuety_async import backoff, values
 from queuety_async.errors import ConfigurationError
 from queuety_async.values import Duration
+
+# Both databases refuse a value of a gigabyte, and one statement carries several.
+LARGEST_PAYLOAD = 256 * 1024 * 1024
 
 
 class SettingValues(TypedDict, total=False):
@@ -77,7 +81,9 @@ def days(what: str, value: object, error: values.Refusal) -> float:
 
 def _url(what: str, value: object, error: values.Refusal) -> str:
     # The value may hold a password, so no message quotes it.
-    if not isinstance(value, str) or not re.match(r"\s*[A-Za-z][A-Za-z0-9+]*://", value):
+    if not isinstance(value, str):
+        raise error(f"{what} must be a string, not a {type(value).__name__}")
+    if not re.match(r"\s*[A-Za-z][A-Za-z0-9+_]*://", value):
         raise error(f"{what} must be a URL, such as sqlite:///jobs.db or postgresql://host/name")
     return value.strip()
 
@@ -95,15 +101,17 @@ def _lease(what: str, value: object, error: values.Refusal) -> float:
 
 
 def _payload_bytes(what: str, value: object, error: values.Refusal) -> int:
-    # Both databases refuse a value of a gigabyte, and one statement carries several.
-    if (size := values.count(what, value, error)) > 256 * 1024 * 1024:
+    if (size := values.count(what, value, error)) > LARGEST_PAYLOAD:
         raise error(f"{what} must be at most 256 MiB")
     return size
 
 
 def _budgets(what: str, value: object, error: values.Refusal) -> dict[str, int]:
     if not isinstance(value, Mapping):
-        raise error(f"{what} must map names to cost units, not {values.brief(value)}")
+        raise error(
+            f'{what} must map each name once to its cost units, as in {{"llm": 40}}, '
+            f"not {values.brief(value)}"
+        )
     return {
         values.name(f"a name in {what}", name, error): values.count(f"{what}[{name!r}]", n, error)
         for name, n in value.items()
@@ -116,23 +124,27 @@ def _flag(what: str, value: object, error: values.Refusal) -> bool:
     return value
 
 
-def _as_json(text: str) -> object:
-    """Text that is not JSON stays text, for the check to refuse by name."""
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        return text
+def _as_number(text: str) -> object:
+    """Here and below, text that cannot be read stays text, for the check to refuse by name."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def _as_backoff(text: str) -> object:
-    return text if text.isalpha() else _as_json(f"[{text.strip('[]')}]")
+    delays = [_as_number(delay) for delay in text.strip("[]").replace(",", " ").split()]
+    return text if any(isinstance(delay, str) for delay in delays) else delays
 
 
 def _as_budgets(text: str) -> object:
     if text.startswith("{"):
-        return _as_json(text)
-    pairs = (entry.partition("=") for entry in text.split(",") if entry.strip())
-    return {name.strip(): _as_json(units) for name, _, units in pairs}
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(text)
+        return text
+    pairs = [entry.rpartition("=") for entry in text.split(",") if entry.strip()]
+    budgets = {name.strip(): _as_number(units) for name, sign, units in pairs if sign}
+    return budgets if len(budgets) == len(pairs) else text
 
 
 def _as_flag(text: str) -> object:
@@ -145,14 +157,14 @@ _Check = Callable[[str, object, values.Refusal], Any]
 _RULES: dict[str, tuple[_Check, Callable[[str], object]]] = {
     "database_url": (_url, str),
     "schema": (_schema, str),
-    "pool_size": (values.count, _as_json),
+    "pool_size": (values.count, _as_number),
     "retry_backoff": (backoff.checked, _as_backoff),
-    "max_execution_time": (values.positive_seconds, _as_json),
-    "stale_timeout": (_lease, _as_json),
-    "shutdown_grace": (values.seconds, _as_json),
-    "poll_interval": (values.positive_seconds, _as_json),
-    "retention_days": (days, _as_json),
-    "max_payload_bytes": (_payload_bytes, _as_json),
+    "max_execution_time": (values.positive_seconds, _as_number),
+    "stale_timeout": (_lease, _as_number),
+    "shutdown_grace": (values.seconds, _as_number),
+    "poll_interval": (values.positive_seconds, _as_number),
+    "retention_days": (days, _as_number),
+    "max_payload_bytes": (_payload_bytes, _as_number),
     "queue_cost_budgets": (_budgets, _as_budgets),
     "group_cost_budgets": (_budgets, _as_budgets),
     "auto_migrate": (_flag, _as_flag),

@@ -17,6 +17,9 @@ MAX_NAME_LENGTH = 200
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _UNPRINTABLE_IN_PROSE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 2, 60, 80
+
 Refusal = type[QueuetyError]
 
 
@@ -24,7 +27,7 @@ def seconds(what: str, value: object, error: Refusal = InvalidJob) -> float:
     """A duration of zero or more, as seconds."""
     number = value.total_seconds() if isinstance(value, timedelta) else value
     if isinstance(number, bool) or not isinstance(number, int | float):
-        raise error(f"{what} must be seconds or a timedelta, not {brief(value)}")
+        raise error(f"{what} must be a number of seconds or a timedelta, not {brief(value)}")
     if not 0 <= number <= MAX_SECONDS:
         raise error(f"{what} must be between 0 seconds and 100 years, not {brief(value)}")
     return float(number)
@@ -82,7 +85,10 @@ def printable(text: str, limit: int) -> str:
 
 
 def brief(value: object) -> str:
-    return reprlib.repr(value)
+    try:
+        return _BRIEF.repr(value)
+    except ValueError:  # an int of more digits than Python will print
+        return f"a huge {type(value).__name__}"
 
 
 def suggestion(word: object, known: Iterable[str]) -> str:

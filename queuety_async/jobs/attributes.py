@@ -7,6 +7,7 @@ from typing import Any
 
 from queuety_async import values
 from queuety_async.errors import InvalidJob
+from queuety_async.jobs.calling import check_takes, is_async
 from queuety_async.jobs.options import CHECKS, Options
 
 # Each attribute, and the option that it sets.
@@ -57,6 +58,11 @@ def check_class(cls: type) -> None:
                 f"{cls.__name__}.{name} is not a setting: write `{meant} = ...`, with no "
                 "annotation, or else choose another name"
             )
+    for name, parameters in {"handle": (), "failed": ("exception",), "middleware": ()}.items():
+        if inspect.isfunction(method := inspect.getattr_static(cls, name)):
+            check_takes(f"{cls.__name__}.{name}", method, "self", *parameters)
+    # A worker reads every class in its process, so one that it cannot run must not come to exist.
+    is_async(inspect.getattr_static(cls, "handle"))
     fixed_settings(cls)
     if (budget := vars(cls).get("max_cost_units")) is not None and not _is_computed(budget):
         values.count(f"{cls.__name__}.max_cost_units", budget)

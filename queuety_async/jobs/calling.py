@@ -20,6 +20,18 @@ def is_async(function: Callable[..., object]) -> bool:
     )
 
 
+def check_takes(what: str, function: Callable[..., object], *parameters: str) -> None:
+    """Refuse now a function whose every call would fail, perhaps not before a job is buried."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # some built-ins have none
+        return
+    try:
+        signature.bind(*parameters)
+    except TypeError:
+        raise InvalidJob(f"{what} must take ({', '.join(parameters)}), not {signature}") from None
+
+
 async def call(function: Callable[..., Any], *arguments: object) -> Any:
     return await (function(*arguments) if is_async(function) else in_thread(function, *arguments))
 

@@ -1,9 +1,11 @@
 """Values to JSON and back: the types that msgspec lacks, the limits, and fingerprints."""
 
+import dataclasses
 import json
 import types
 import typing
 from collections.abc import Iterable
+from datetime import datetime
 from functools import cache
 from hashlib import blake2b
 from pathlib import PurePath
@@ -13,10 +15,14 @@ import msgspec
 
 from queuety_async import values
 from queuety_async.errors import InvalidJob
+from queuety_async.jobs.context import OPEN_RUNTIMES
+from queuety_async.settings import LARGEST_PAYLOAD
 
 MAX_DEPTH = 100
+SHALLOW = 2 * MAX_DEPTH  # so few bytes cannot be nested too deeply
+_HEADROOM = 1024  # the encoder asks for a little more room than it uses
 # What encoding or decoding raises for a value that does not fit.
-MISFITS = (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError)
+MISFITS = (msgspec.MsgspecError, TypeError, ValueError, ArithmeticError, RecursionError)
 
 
 def _from_custom(value: Any) -> object:
@@ -80,7 +86,31 @@ def decoder(annotation: Any) -> "msgspec.json.Decoder[Any]":
 
 encode = msgspec.json.Encoder(enc_hook=_from_custom).encode
 decode = msgspec.json.Decoder().decode
+_encode_into = msgspec.json.Encoder(enc_hook=_from_custom).encode_into
 _encode_sorted = msgspec.json.Encoder(enc_hook=_from_custom, order="sorted").encode
+_new_digest = blake2b(digest_size=8).copy  # copying is quicker than making one
+
+
+def encode_bounded(what: str, value: object, limit: int = 0) -> bytes:
+    """Give up soon after `limit` bytes, by default the most that any open app accepts.
+
+    A small value that repeats a reference, as YAML's anchors do, can be terabytes of JSON.
+    """
+    room = 400
+    while True:
+        buffer = bytearray(room)
+        pin = memoryview(buffer)  # a bytearray cannot grow while it has a view
+        try:
+            _encode_into(value, buffer)
+        except BufferError:
+            limits = (runtime.settings.max_payload_bytes for runtime in tuple(OPEN_RUNTIMES))
+            limit = limit or max(limits, default=LARGEST_PAYLOAD)
+            if room > limit + _HEADROOM:
+                raise InvalidJob(f"{what} is too large; max_payload_bytes is {limit:,}") from None
+            room = min(room * 16, limit + 2 * _HEADROOM)
+        else:
+            del pin
+            return bytes(buffer)
 
 
 def to_plain(value: object) -> Any:
@@ -92,15 +122,50 @@ def fingerprint(handler: str, payload: object) -> int:
     """Equal for equal payloads of one handler, whatever the order of their keys."""
     try:
         canonical = _encode_sorted(payload)
-    except TypeError:  # keys that are not strings
-        plain = msgspec.to_builtins(payload, str_keys=True, order="sorted", enc_hook=_from_custom)
-        canonical = _encode_sorted(plain)
-    digest = blake2b(handler.encode() + canonical, digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
+    except TypeError:  # keys that are not strings, or a set whose members have no order
+        canonical = _encode_sorted(to_plain(_with_sorted_sets(payload)))
+    digest = _new_digest()
+    digest.update(handler.encode() + canonical)
+    return int.from_bytes(digest.digest(), signed=True)
+
+
+def _with_sorted_sets(value: object) -> object:
+    if isinstance(value, set | frozenset):
+        return sorted(map(_with_sorted_sets, value), key=encode)
+    if isinstance(value, list | tuple):
+        return list(map(_with_sorted_sets, value))
+    if (parts := _named_parts(value)) is not None:
+        return {name: _with_sorted_sets(part) for name, part in parts.items()}
+    return value
+
+
+def _named_parts(value: object) -> dict[Any, Any] | None:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value if isinstance(value, dict) else None
+
+
+def alike(sent: Any, arrived: Any) -> bool:
+    """`==`, but for datetimes in the hour that a clock repeats, which equal none of another zone.
+
+    Without this, a job with a local time in it would be refused for one night a year.
+    """
+    if sent == arrived:
+        return True
+    if type(sent) is not type(arrived):
+        return False
+    if isinstance(sent, datetime):
+        return sent.utcoffset() == arrived.utcoffset() and not sent - arrived
+    if isinstance(sent, list | tuple):
+        return len(sent) == len(arrived) and all(map(alike, sent, arrived))
+    before, after = _named_parts(sent), _named_parts(arrived)
+    if before is None or after is None or before.keys() != after.keys():
+        return False
+    return all(alike(before[name], after[name]) for name in before)
 
 
 def check_depth(what: str, encoded: bytes) -> None:
-    if len(encoded) <= 2 * MAX_DEPTH or encoded.count(b"[") + encoded.count(b"{") <= MAX_DEPTH:
+    if len(encoded) <= SHALLOW or encoded.count(b"[") + encoded.count(b"{") <= MAX_DEPTH:
         return
     level = [decode(encoded)]
     for _ in range(MAX_DEPTH):
@@ -129,7 +194,7 @@ def misfit(error: Exception) -> str:
 def encode_value(what: str, value: object, limit: int) -> str:
     """A result or a signal. Unlike a payload, it may come back as its nearest JSON type."""
     try:
-        encoded = encode(value)
+        encoded = encode_bounded(what, value, limit)
         check_size(what, encoded, limit)
         if b"null" in encoded:  # which is also what msgspec makes of NaN and infinity
             plain = msgspec.to_builtins(value, str_keys=True, enc_hook=_from_custom)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from queuety_async import values
 from queuety_async.errors import InvalidJob
 from queuety_async.jobs import attributes, codec
-from queuety_async.jobs.calling import in_thread, is_async
+from queuety_async.jobs.calling import check_takes, in_thread, is_async
 from queuety_async.jobs.catalog import handler_name
 from queuety_async.jobs.handler import Handler
 from queuety_async.jobs.middleware import Middleware, checked_middleware
@@ -140,6 +140,7 @@ class HandlerDefinition(Definition):
                 f"the handler {name!r} must be a function, or have a `handle` method; "
                 f"it is {values.brief(handler)}"
             )
+        check_takes(f"the handler {name!r}", self._function, "payload")
         self._is_function = self._function is sample
         own = sample.config() if hasattr(sample, "config") and not self._is_function else {}
         from_config(name, own)
@@ -147,6 +148,8 @@ class HandlerDefinition(Definition):
         self.tries = Tries(self.fixed.max_attempts, False)
         self.threaded = not is_async(self._function)
         self.has_failed_hook = not self._is_function and _overrides(type(sample), "failed")
+        if self.has_failed_hook:
+            check_takes(f"`failed` of {name!r}", sample.failed, "payload", "exception")
         self.varies = not self._is_function and _overrides(type(sample), "middleware")
         self.limits_vary = self.varies
 

@@ -55,7 +55,7 @@ class Job(Generic[Result]):
         return ()
 
     @classmethod
-    def dispatch(cls: Callable[P, "Job[Any]"], *args: P.args, **kwargs: P.kwargs) -> PendingJob:
+    def dispatch(cls: Callable[P, "Job[Any]"], /, *args: P.args, **kwargs: P.kwargs) -> PendingJob:
         """A job made of these arguments. Set its options, then await it for its id."""
         return PendingJob(order_for(_construct(cls, *args, **kwargs)))
 

@@ -19,9 +19,11 @@ def dump_dict(handler: str, payload: object) -> tuple[bytes, int]:
     if not isinstance(payload, dict):
         raise InvalidJob(f"the payload of {handler!r} must be a dict, not {values.brief(payload)}")
     try:
-        encoded = codec.encode(payload)
+        encoded = codec.encode_bounded("the payload", payload)
         arrives = codec.decode(encoded)
         intact = arrives == payload
+    except InvalidJob:
+        raise
     except codec.MISFITS:
         intact = False
     if not intact:
@@ -30,7 +32,8 @@ def dump_dict(handler: str, payload: object) -> tuple[bytes, int]:
             _check_field(f"{what}, which must be a string,", key, str)
             _check_field(what, value, Any)
         raise InvalidJob(f"the payload of {handler!r} is not plain JSON")
-    codec.check_depth("the payload", encoded)
+    if len(encoded) > codec.SHALLOW:
+        _check_depth(handler, payload, encoded)
     return encoded, codec.fingerprint(handler, arrives)
 
 
@@ -53,6 +56,7 @@ class Fields:
         ]
         self._shape = msgspec.defstruct(cls.__name__, shape, kw_only=True)
         self._decode = codec.decoder(self._shape).decode
+        self._has_own_init = _has_own_init(cls)
 
     def dump(self, handler: str, job: object) -> tuple[bytes, int]:
         try:
@@ -63,16 +67,21 @@ class Fields:
                 "as an attribute of that name"
             ) from None
         try:
-            encoded = codec.encode(fields)
+            encoded = codec.encode_bounded("the payload", fields)
             arrives = asdict(self._decode(encoded))
-            intact = arrives == fields
+            intact = arrives == fields or codec.alike(fields, arrives)
+        except InvalidJob:
+            raise
         except codec.MISFITS:
             intact = False
         if not intact:
             for name, annotation in self._types.items():
                 _check_field(f"{self._cls.__name__}.{name}", fields[name], annotation)
             raise InvalidJob(f"the payload of {self._cls.__name__} cannot be stored as JSON")
-        codec.check_depth("the payload", encoded)
+        if len(encoded) > codec.SHALLOW:
+            _check_depth(self._cls.__name__, fields, encoded)
+        if self._has_own_init:
+            self._check_rebuilt(fields, encoded)
         return encoded, codec.fingerprint(handler, arrives)
 
     def load(self, encoded: str | bytes) -> Any:
@@ -85,6 +94,17 @@ class Fields:
     def names(self) -> list[str]:
         return list(self._types)
 
+    def _check_rebuilt(self, fields: dict[str, Any], encoded: bytes) -> None:
+        """A worker runs `__init__` again, on values that have already been through it."""
+        rebuilt = self.load(encoded)
+        for name, value in fields.items():
+            if not codec.alike(value, again := getattr(rebuilt, name)):
+                raise InvalidJob(
+                    f"{self._cls.__name__}.{name} is changed whenever the job is made, so a worker "
+                    f"would see {values.brief(again)}, not {values.brief(value)}: "
+                    "keep it as it is given"
+                )
+
     def _default(self, parameter: inspect.Parameter) -> Any:
         field = getattr(self._cls, "__dataclass_fields__", {}).get(parameter.name)
         if field is not None and field.default_factory is not dataclasses.MISSING:
@@ -93,6 +113,16 @@ class Fields:
             return msgspec.field(default_factory=lambda: parameter.default)
         optional = type(None) in typing.get_args(self._types[parameter.name])
         return None if optional else msgspec.field()
+
+
+def _has_own_init(cls: type) -> bool:
+    """Whether making an instance runs any code but what `dataclass` generated."""
+    code = getattr(cls.__init__, "__code__", None)  # type: ignore[misc]
+    if hasattr(cls, "__post_init__"):
+        return True
+    return code is not None and not (
+        dataclasses.is_dataclass(cls) and code.co_filename == "<string>"
+    )
 
 
 def _annotations(cls: type, parameters: list[inspect.Parameter]) -> dict[str, Any]:
@@ -117,10 +147,19 @@ def _annotations(cls: type, parameters: list[inspect.Parameter]) -> dict[str, An
     return {parameter.name: hints[parameter.name] for parameter in parameters}
 
 
+def _check_depth(owner: str, fields: dict[str, Any], encoded: bytes) -> None:
+    try:
+        codec.check_depth("the payload", encoded)
+    except InvalidJob:
+        for name, value in fields.items():
+            codec.check_depth(f"the field {values.brief(name)} of {owner}", codec.encode([value]))
+        raise
+
+
 def _check_field(what: str, value: object, annotation: Any) -> None:
     try:
-        arrives = codec.decoder(annotation).decode(codec.encode(value))
-        if arrives == value:
+        arrives = codec.decoder(annotation).decode(codec.encode_bounded("it", value))
+        if codec.alike(value, arrives):
             return
     except codec.MISFITS as error:
         raise InvalidJob(f"{what} cannot be stored: {codec.misfit(error)}") from None

@@ -1,0 +1,363 @@
+import enum
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, make_dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, NewType, TypedDict
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import pydantic
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from queuety_async import InvalidJob, Job
+from queuety_async.jobs.payloads import Fields, dump_dict
+from tests.support.scripts import run_script
+
+
+class Colour(enum.Enum):
+    RED = "red"
+    BLUE = "blue"
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+    HIGH = 2
+
+
+@dataclass(frozen=True)
+class Point:
+    x: int
+    y: float = 0
+
+
+@dataclass(frozen=True)
+class Point3(Point):
+    z: int = 0
+
+
+class Address(pydantic.BaseModel):
+    post_code: str = pydantic.Field(alias="postCode")
+    since: date | None = None
+
+
+class Login(pydantic.BaseModel):
+    password: pydantic.SecretStr
+
+
+@dataclass
+class Parcel:
+    to: Address | None
+    label: Path | None
+    stops: list[Point]
+
+
+@dataclass
+class Tree:
+    children: "list[Tree]"
+
+
+class Pair(NamedTuple):
+    left: int
+    right: Colour
+
+
+class Filter(TypedDict):
+    since: date
+
+
+HOME = Address(postCode="N1", since=date(2020, 1, 2))
+CARRIED = [
+    (str, "nul \0, emoji \U0001f600, quote ' and \\u0000"),
+    (int, -(10**40)),
+    (float, 1e-320),
+    (bool, True),
+    (Colour, Colour.BLUE),
+    (Level, Level.HIGH),
+    (datetime, datetime(2030, 1, 2, 3, 4, 5, 6, UTC)),
+    (datetime, datetime(2030, 1, 2, 3, 4, 5)),
+    (datetime, datetime(2030, 7, 1, tzinfo=ZoneInfo("Europe/London"))),
+    (date, date(2030, 1, 2)),
+    (time, time(3, 4)),
+    (timedelta, timedelta(days=-1, microseconds=1)),
+    (UUID, UUID(int=7)),
+    (Decimal, Decimal("0.10000000000000000000000000001")),
+    (Path, Path("a b/c.txt")),
+    (bytes, bytes(range(256))),
+    (set[int], {3, 1}),
+    (set[Colour], {Colour.RED, Colour.BLUE}),
+    (frozenset[Point], frozenset({Point(1), Point(2)})),
+    (set[int | str], {1, "a"}),
+    (tuple[int, str], (1, "a")),
+    (tuple[Path, ...], (Path("a"), Path("b"))),
+    (dict[int, Colour], {2: Colour.RED, 1: Colour.BLUE}),
+    (dict[UUID, Decimal], {UUID(int=1): Decimal("1.50")}),
+    (dict[Colour, int], {Colour.RED: 1, Colour.BLUE: 2}),
+    (dict[Path, int], {Path("a"): 1}),
+    (dict[str, Any], {"a": [1, None, {"b": 2.5}]}),
+    (Mapping[str, Sequence[int]], {"a": [1]}),
+    (Point, Point(1, 2.5)),
+    (Tree, Tree([Tree([])])),
+    (Pair, Pair(1, Colour.RED)),
+    (Filter, {"since": date(2030, 1, 2)}),
+    (Address, HOME),
+    (list[Address], [HOME]),
+    (Parcel, Parcel(HOME, Path("x"), [Point(1)])),
+    (Parcel, Parcel(None, None, [])),
+    (Address | None, None),
+    (Address | int, HOME),
+    (Path | list[Path] | None, [Path("a")]),
+    (int | str | list[int] | Point, Point(1)),
+    (datetime | int | None, datetime(2030, 1, 1, tzinfo=UTC)),
+    (Literal["a", "b"], "b"),
+    (Annotated[int, "note"], 1),
+    (NewType("UserId", int), 1),
+]
+REFUSED = [
+    (int, "1"),
+    (int, True),
+    (int, 1.5),
+    (str, None),
+    (str, "lone \ud800"),
+    (float, float("nan")),
+    (float | None, float("inf")),
+    (Decimal, Decimal("sNaN")),
+    (Decimal, 0.1),
+    (date, datetime(2030, 1, 2)),
+    (Colour, "red"),
+    (list[int], (1, 2)),
+    (Point, Point3(1, 2, 3)),
+    (Point, {"x": 1, "y": 2}),
+    (Login, Login(password="masked when dumped")),
+    (Any, (1, 2)),
+    (Any, {1: 2}),
+    (Any, datetime(2030, 1, 2)),
+    (Any, object()),
+    (Path | str, "a"),
+    (datetime | str, "a"),
+    (Point | Tree, Point(1)),
+    (complex, 1j),
+]
+
+
+@cache
+def carrying(annotation):
+    cls = make_dataclass("Carrier", [("cargo", annotation)])
+    return cls, Fields(cls)
+
+
+def send(annotation, value):
+    """What a worker would see, and the payload's fingerprint."""
+    cls, fields = carrying(annotation)
+    encoded, fingerprint = fields.dump("carrier", cls(value))
+    return fields.load(encoded).cargo, fingerprint
+
+
+@pytest.mark.parametrize(("annotation", "value"), CARRIED, ids=lambda part: ascii(part)[:30])
+def test_a_field_comes_back_as_its_annotated_type(annotation, value):
+    arrived, _ = send(annotation, value)
+    assert arrived == value
+    assert type(arrived) is type(value)
+
+
+@pytest.mark.parametrize(("annotation", "value"), REFUSED, ids=map(str, range(len(REFUSED))))
+def test_a_field_that_would_change_is_refused_by_name(annotation, value):
+    with pytest.raises(InvalidJob, match=r"Carrier\.cargo"):
+        send(annotation, value)
+
+
+async def test_every_type_survives_the_database(app):
+    arrived = []
+
+    async def handle(self):
+        arrived.extend(vars(self).values())
+
+    shape = [(f"field{n}", annotation) for n, (annotation, _) in enumerate(CARRIED)]
+    everything = make_dataclass("Everything", shape, bases=(Job,), namespace={"handle": handle})
+    await everything.dispatch(*(value for _, value in CARRIED))
+    await app.flush()
+    assert arrived == [value for _, value in CARRIED]
+
+
+@pytest.mark.parametrize("fold", [0, 1])
+def test_a_local_time_in_the_repeated_hour_arrives_as_the_same_instant(fold):
+    moment = datetime(2030, 10, 27, 1, 30, tzinfo=ZoneInfo("Europe/London"), fold=fold)
+    arrived, _ = send(dict[str, list[datetime]], {"at": [moment]})
+    assert arrived["at"][0].isoformat() == moment.isoformat()
+
+
+def test_equal_payloads_have_one_fingerprint_whatever_the_order_of_keys_and_sets():
+    kind = dict[int, set[Point]]
+    points = [Point(n) for n in range(50)]
+    _, first = send(kind, {1: set(points), 2: set()})
+    assert send(kind, {2: set(), 1: set(reversed(points))})[1] == first
+    assert send(kind, {2: set(points), 1: set()})[1] != first
+
+
+SCALARS = st.one_of(
+    st.none(),
+    st.booleans(),
+    st.integers(),
+    st.floats(),
+    st.text(st.sampled_from('a"\\\0é\ud800\U0001f600'), max_size=3),
+    st.binary(max_size=3),
+    st.decimals().filter(lambda number: not number.is_snan()),
+    st.uuids(),
+    st.dates(),
+    st.datetimes(timezones=st.none() | st.just(UTC)),
+    st.timedeltas(),
+    st.sampled_from([*Colour, *Level, Path("a"), Point(1), Point3(1), Pair(1, Colour.RED)]),
+)
+VALUES = st.recursive(
+    SCALARS | st.sets(SCALARS, max_size=3) | st.sampled_from([value for _, value in CARRIED]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.tuples(inner, inner)
+        | st.dictionaries(st.sampled_from("ab") | SCALARS, inner, max_size=3)
+    ),
+    max_leaves=4,
+)
+seeded = settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+
+
+@settings(seeded, max_examples=150)
+@given(VALUES)
+def test_under_any_annotation_any_value_arrives_equal_or_is_refused(value):
+    for annotation in {Any, *(annotation for annotation, _ in CARRIED)}:
+        try:
+            arrived, _ = send(annotation, value)
+        except InvalidJob as refusal:
+            assert "cargo" in str(refusal)
+        else:
+            assert arrived == value
+
+
+@seeded
+@given(
+    st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | st.text("a\0é\\"),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text("ab\0"), inner),
+        max_leaves=8,
+    )
+)
+def test_plain_json_is_never_refused_and_has_one_fingerprint_in_both_styles(value):
+    assert send(Any, value) == (value, dump_dict("carrier", {"cargo": value})[1])
+
+
+@pytest.mark.parametrize("value", [(1,), {1}, b"", UUID(int=1), float("nan"), {1: 2}, Point(1)])
+def test_a_handler_s_payload_is_plain_json_only(value):
+    with pytest.raises(InvalidJob, match="'odd'"):
+        dump_dict("handler", {"fine": 1, "odd": value})
+
+
+@pytest.mark.parametrize("payload", [[1], "text", {1: 2}])
+def test_a_handler_s_payload_is_a_dict_with_string_keys(payload):
+    with pytest.raises(InvalidJob, match=r"must be a (dict|string)"):
+        dump_dict("handler", payload)
+
+
+@dataclass
+class Evolved:
+    to: str
+    note: str | None
+    cc: list[str] = field(default_factory=list)
+    urgent: bool = False
+
+
+def test_a_stored_payload_may_lack_optional_fields_and_have_surplus_ones():
+    assert Fields(Evolved).load('{"to": "a", "gone": 1}') == Evolved("a", None)
+
+
+def test_a_stored_payload_that_no_longer_fits_names_the_field():
+    with pytest.raises(InvalidJob, match="`to`"):
+        Fields(Evolved).load("{}")
+
+
+def test_an_initialiser_that_would_change_a_value_a_second_time_is_refused():
+    class Charge:
+        def __init__(self, amount: int):
+            self.amount = amount * 100
+
+    @dataclass
+    class Greet:
+        name: str
+
+        def __post_init__(self):
+            self.name = self.name.strip()
+
+    with pytest.raises(InvalidJob, match=r"Charge\.amount .* would see 50000, not 500"):
+        Fields(Charge).dump("charge", Charge(5))
+    assert Fields(Greet).dump("greet", Greet(" a "))[0] == b'{"name":"a"}'
+
+
+def nested(levels):
+    value = []
+    for _ in range(levels - 1):
+        value = [value]
+    return value
+
+
+def test_a_payload_may_be_a_hundred_levels_deep():
+    assert send(Any, nested(99))[0] == nested(99)
+
+
+@pytest.mark.parametrize("levels", [100, 900, 50_000])
+def test_a_deeper_one_is_refused_by_name(levels):
+    with pytest.raises(InvalidJob, match=r"cargo.*100 levels"):
+        send(Any, nested(levels))
+    with pytest.raises(InvalidJob, match=r"cargo.*100 levels"):
+        dump_dict("handler", {"cargo": nested(levels)})
+
+
+async def test_the_size_limit_is_exact_and_counts_bytes(database):
+    async with database.app(max_payload_bytes=10_000) as app:
+        job_id = await app.dispatch("any", {"a": "é" * 4996})
+        assert (await app.get(job_id)).payload == {"a": "é" * 4996}
+        with pytest.raises(InvalidJob, match="10,001 bytes; max_payload_bytes is 10,000"):
+            await app.dispatch("any", {"a": "é" * 4996 + "x"})
+
+
+def test_values_that_would_fill_memory_are_refused_within_a_gigabyte(tmp_path):
+    program = """
+        import asyncio, resource
+        from dataclasses import dataclass
+        from queuety_async import *
+
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+        doubling = ["x" * 100]
+        for _ in range(60):
+            doubling = [doubling, doubling]
+        circular = ["x" * 10_000_000]
+        circular.append(circular)
+        monsters = [doubling, circular, ["x" * 1_000_000] * 1_000_000, ["x" * 300_000_000]]
+
+        @dataclass
+        class Carry(Job):
+            cargo: list
+            async def handle(self):
+                return monsters[self.cargo[0]]
+
+        async def main():
+            async with Queuety("sqlite:///:memory:") as app:
+                for number, monster in enumerate(monsters):
+                    job_id = await Carry.dispatch([number])
+                    await app.flush()
+                    for attempt in (
+                        lambda: Carry.dispatch(monster),
+                        lambda: app.dispatch("any", {"cargo": monster}),
+                        lambda: app.result(job_id),
+                    ):
+                        try:
+                            await attempt()
+                        except (InvalidJob, ResultUnavailable) as error:
+                            print(error)
+
+        asyncio.run(main())
+    """
+    assert run_script(program, tmp_path).count("max_payload_bytes is 16,777,216") == 12
