@@ -29,7 +29,7 @@ async def recover_lost(ledger: Ledger, own_id: int = NOBODY) -> int:
                 lost += 1
             else:
                 release(ledger, job)
-        await hand_on_notices(ledger, lease.id)
+        await hand_on_notices(ledger, lease.id, refund=False)
     return lost
 
 
@@ -43,11 +43,13 @@ async def release_strays(ledger: Ledger, worker_id: int, held: Collection[tuple[
         release(ledger, job)
 
 
-async def hand_on_notices(ledger: Ledger, worker_id: int) -> None:
+async def hand_on_notices(ledger: Ledger, worker_id: int, *, refund: bool) -> None:
+    """Leave a worker's hooks to others. Only a crash counts against a hook's tries."""
     notices = await ledger.tx.take(Notice, among("worker_id", [worker_id]))
     hooks = [notice for notice in notices if notice.kind != NoticeKind.CANCEL]
     for notice in hooks:
         notice.worker_id = NOBODY
+        notice.tries = max(notice.tries - refund, 0)
         ledger.tx.announce(TIMERS)
     await ledger.tx.put(hooks)
 

@@ -55,7 +55,9 @@ class Attempt(RunningJob):
 
     @property
     def is_running(self) -> bool:
-        return self.threads > 0 or (self.task is not None and not self.task.done())
+        task = self.task
+        awaits = task is not None and not task.done() and not task.get_loop().is_closed()
+        return awaits or self.threads > 0
 
     @property
     def log_fields(self) -> dict[str, object]:

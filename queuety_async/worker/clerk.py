@@ -24,7 +24,12 @@ _MAX_BATCH = 500
 
 class Clerk(Service):
     def __init__(
-        self, database: Database, slots: Slots, feeder: Feeder, start: Callable[[Attempt], None]
+        self,
+        database: Database,
+        slots: Slots,
+        feeder: Feeder,
+        start: Callable[[Attempt], None],
+        retimed: Callable[[], None],
     ) -> None:
         super().__init__()
         self.changes = 0
@@ -32,6 +37,7 @@ class Clerk(Service):
         self._slots = slots
         self._feeder = feeder
         self._start = start
+        self._retimed = retimed
         self._reports: list[tuple[Attempt, Outcome]] = []
         self._isolating = 0  # reports to settle one by one, to find the one that fails
         self._something_due = False
@@ -61,6 +67,7 @@ class Clerk(Service):
             finally:
                 self._something_due |= more
             self._after(ledger)
+            self._retimed()  # nothing else tells the lookout to find what is due next
         if self._to_unpark:
             key, line = next(iter(self._to_unpark.items()))
             more, ledger = await settle(self._database, partial(unpark, line=line))
@@ -126,8 +133,8 @@ class Clerk(Service):
         text = ErrorText.of(error)
         burial = Failed(attempt.id, attempt.token, text, max(attempt.attempt, 1), None, True)
         if isinstance(outcome, Failed) and outcome.error.message == text.message:
-            del self._reports[0]  # not even that can be written; it is left to recovery
-            self._slots.free([attempt])
+            del self._reports[0]  # not even that can be written; it is held until we leave
+            self._slots.abandon(attempt)
         else:
             self._reports[0] = (attempt, burial)
 

@@ -53,7 +53,7 @@ def cut_short(
         return Released(*claim), None
     if isinstance(error, Suspension):
         return Suspended(*claim, error.request), None
-    if isinstance(error, Snooze):
+    if isinstance(error, Snooze) and hasattr(error, "duration"):  # a subclass may never set it
         _say(logging.DEBUG, attempt, f"snoozes for {error.duration:g} s")
         return Snoozed(*claim, error.duration, error.key), None
     return _failed(attempt, error)
@@ -73,7 +73,7 @@ def _failed(attempt: Attempt, error: BaseException) -> tuple[Failed, BaseExcepti
     final = isinstance(error, Bury) or attempt.attempt >= policy.max_attempts
     error, step = (error.error, error.step) if isinstance(error, StepFailure) else (error, None)
     text = ErrorText.of(error)
-    retry_in = None if final else delay_after(policy.backoff, attempt.attempt)
+    retry_in = None if final else delay_after(policy.backoff, max(attempt.attempt, 1))
     fate = "is buried" if retry_in is None else f"will run again in {retry_in:g} s"
     progress = f"attempt {attempt.attempt} of {policy.max_attempts}"
     level = logging.ERROR if final else logging.WARNING

@@ -4,7 +4,12 @@ The feeder claims jobs. A started one goes to the runner; a reserved one goes to
 which asks the ledger. A plain completion goes back to the feeder, any other outcome to the clerk.
 """
 
+import asyncio
+import math
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import Context
 from typing import Any
 
 import anyio
@@ -21,6 +26,7 @@ from queuety_async.ledger.outcomes import (
 )
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.jobs import Claim, ClaimedJob
+from queuety_async.storage.protocol import ANYTHING, TIMERS
 from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.worker.audit import Audit
 from queuety_async.worker.clerk import Clerk
@@ -36,6 +42,8 @@ from queuety_async.worker.scheduler import Scheduler
 from queuety_async.worker.service import log
 from queuety_async.worker.slots import Slots
 
+_GLANCE = 0.02
+
 
 class Crew:
     def __init__(
@@ -46,13 +54,18 @@ class Crew:
         self.on_error: Callable[[BaseException], None] | None = None
         self.recovers_at_once = False
         self._state = state
+        self._tasks: list[asyncio.Task[None]] = []
         settings = runtime.settings
-        self.member = member = Membership(runtime, database, manifest)
+        self.member = member = Membership(runtime, database, manifest, self._joined)
         self.slots = slots = Slots(manifest.concurrency, manifest.cost_budget)
-        self.runner = Runner(database.meter, self._conclude)
+        self.runner = Runner(database.meter, self._conclude, self._is_ending)
         self.feeder = feeder = Feeder(database, settings, member, slots, self._receive, self._refer)
-        self.clerk = clerk = Clerk(database, slots, feeder, self._start)
-        self.notices = Notices(runtime, database, member, self._cancel, slots.emptied.set)
+        self.clerk = clerk = Clerk(
+            database, slots, feeder, self._start, lambda: self.lookout.hear(TIMERS)
+        )
+        self.notices = Notices(
+            runtime, database, member, self._cancel, slots.emptied.set, self._is_ending
+        )
         self.scheduler = Scheduler(runtime, database, lambda: self.lookout.wake())
         self.lookout: Lookout = Lookout(
             database, settings.poll_interval, member, feeder, clerk, self.notices, self.scheduler
@@ -66,7 +79,39 @@ class Crew:
             runtime, database, member, self.audit, self.retention, self._may_recover
         )
 
-    async def run(self) -> None:
+    @property
+    def is_idle(self) -> bool:
+        return not (self.slots.held or self.notices.hooks or self.feeder.under_way)
+
+    def start(self) -> None:
+        # anyio's task group stays inside this one task, whichever tasks enter and leave.
+        self._tasks.append(asyncio.create_task(self._run(), context=Context()))
+
+    async def revive(self) -> None:
+        """As `asyncio.run` ends it cancels every task, but there are outcomes still to write."""
+        if self._tasks[-1].cancelling():
+            await asyncio.wait(self._tasks)
+            self.runner.release_unbegun()
+            self.start()
+
+    async def halt(self, patience: float) -> None:
+        """Cancel the services, and the hooks that they have started."""
+        tasks = [*self._tasks, *self.notices.hooks.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=patience)
+        await self.runner.workflows.close()
+
+    async def until(self, condition: Callable[[], bool], patience: float = math.inf) -> None:
+        """Wait for a condition. Becoming idle is noticed at once, and anything else soon."""
+        deadline = time.monotonic() + patience
+        while not condition() and time.monotonic() < deadline:
+            self.slots.emptied.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_GLANCE):
+                    await self.slots.emptied.wait()
+
+    async def _run(self) -> None:
         async with anyio.create_task_group() as services:
             for _ in range(self.database.storage.lanes):
                 services.start_soon(self.feeder.run)
@@ -81,7 +126,7 @@ class Crew:
                 self.retention,
             ):
                 services.start_soon(service.run)
-            for first in (self.feeder, self.lookout, self.janitor):
+            for first in (self.feeder, self.clerk, self.lookout, self.janitor):
                 first.wake()
 
     def _receive(self, rows: Sequence[ClaimedJob], claim: Claim) -> None:
@@ -120,7 +165,7 @@ class Crew:
                 return self.feeder.complete(attempt, outcome)
         elif error is not None:
             if isinstance(outcome, Failed) and outcome.retry_in is None:
-                self.notices.remember(attempt.id, error)
+                self.notices.remember(attempt, error)
             if self.on_error is not None:
                 self.on_error(error)
         self.clerk.report(attempt, outcome)
@@ -131,6 +176,14 @@ class Crew:
     def _cancel(self, job_ids: set[int]) -> None:
         attempts = [attempt for attempt in self.slots.held if attempt.row.id in job_ids]
         self.runner.interrupt(attempts, Interruption.CANCELLED)
+
+    def _is_ending(self) -> bool:
+        return any(task.cancelling() for task in self._tasks)
+
+    def _joined(self) -> None:
+        self.lookout.hear(ANYTHING)
+        if self.notices.hooks:
+            self.notices.wake()
 
     def _may_recover(self) -> bool:
         return self.recovers_at_once or self.heartbeat.may_judge_others

@@ -4,6 +4,7 @@ So a handler that blocks the event loop costs nobody their jobs. It is reported 
 """
 
 import asyncio
+import logging
 import math
 import threading
 import time
@@ -16,8 +17,9 @@ from queuety_async.storage.protocol import Storage
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.service import log
+from queuety_async.worker.stalls import GLANCE_EVERY, StallWatch
 
-_BLOCKED_AFTER = 1.0
+_ENDING = 1.0
 
 
 class Heartbeat:
@@ -33,15 +35,13 @@ class Heartbeat:
         self._lease = lease
         self._interval = min(lease / 6, 5)
         self._member = member
-        self._running = running
         self._lease_lost = lease_lost
         self._loop = asyncio.get_running_loop()
         self._thread = threading.Thread(target=self._run, name="queuety-heartbeat", daemon=True)
         self._stopping = threading.Event()
         self._stragglers: Collection[Attempt] = ()
         self._contact_since = self._last_beat = time.monotonic()
-        self._asked_loop_at = math.inf
-        self._reported = False
+        self._stalls = StallWatch(self._loop, running)
 
     @property
     def may_judge_others(self) -> bool:
@@ -57,15 +57,17 @@ class Heartbeat:
         """It beats on for as long as any of `stragglers` runs."""
         self._stragglers = stragglers
         self._stopping.set()
-        if not stragglers and self._thread.is_alive():
-            await asyncio.to_thread(self._thread.join, 1)
+        # Polled, since joining it from the default executor would leave that one's thread behind.
+        patience = time.monotonic() + _ENDING
+        while not stragglers and self._thread.is_alive() and time.monotonic() < patience:
+            await asyncio.sleep(0.001)
 
     def _run(self) -> None:
         with asyncio.Runner() as runner:
             storage = self._storage.sibling()
             due = time.monotonic() + self._interval
-            while self._pause(min(due - time.monotonic(), _BLOCKED_AFTER / 2)):
-                self._watch_loop()
+            while self._pause(min(due - time.monotonic(), GLANCE_EVERY)):
+                self._stalls.glance()
                 if time.monotonic() >= due:
                     renewed = runner.run(self._beat(storage))
                     due = time.monotonic() + (self._interval if renewed else self._interval / 5)
@@ -85,8 +87,9 @@ class Heartbeat:
         try:
             async with asyncio.timeout(max(self._lease / 3, 1)):
                 kept = await storage.renew(worker_id, self._lease)
-        except (QueuetyError, TimeoutError) as error:
-            log.debug("a heartbeat failed: %s", error)
+        except Exception as error:
+            expected = isinstance(error, QueuetyError | TimeoutError)
+            log.log(logging.DEBUG if expected else logging.ERROR, "a heartbeat failed: %r", error)
             self._contact_since = math.inf
             return False
         now = time.monotonic()
@@ -97,22 +100,3 @@ class Heartbeat:
             with suppress(RuntimeError):  # the event loop has closed
                 self._loop.call_soon_threadsafe(self._lease_lost, worker_id)
         return True
-
-    def _watch_loop(self) -> None:
-        blocked_for = time.monotonic() - self._asked_loop_at
-        if blocked_for < 0:
-            self._asked_loop_at, self._reported = time.monotonic(), False
-            with suppress(RuntimeError):
-                self._loop.call_soon_threadsafe(setattr, self, "_asked_loop_at", math.inf)
-        elif blocked_for >= _BLOCKED_AFTER / 2 and not self._reported:
-            task = asyncio.current_task(self._loop)
-            for attempt in list(self._running):
-                if task is not None and attempt.task is task:
-                    self._reported = True
-                    log.warning(
-                        "job %d (%s) is blocking the event loop, and with it every other job: "
-                        "await its slow calls, or make it a plain `def`, which runs in a thread",
-                        attempt.id,
-                        attempt.handler,
-                        extra=attempt.log_fields,
-                    )

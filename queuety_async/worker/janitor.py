@@ -1,9 +1,8 @@
 """Housekeeping, about once a second: the worker's own lease, others' lost jobs, and roll-ups."""
 
 from collections.abc import Callable
-from functools import partial
 
-from queuety_async.ledger.ledger import NOBODY
+from queuety_async.ledger.ledger import NOBODY, Ledger
 from queuety_async.ledger.recovery import recover_lost
 from queuety_async.ledger.settle import settle
 from queuety_async.runtime import Database, Runtime
@@ -47,7 +46,7 @@ class Janitor(Service):
 
         silent = any(lease.expires_at <= now and lease.id != member.id for lease in leases)
         if silent and self._may_recover():
-            lost, _ = await settle(database, partial(recover_lost, own_id=member.id))
+            lost, _ = await settle(database, self._recover)
             if lost:
                 log.warning("recovered %d jobs from workers that stopped answering", lost)
         peers = {lease.id: lease.manifest for lease in leases}
@@ -65,6 +64,10 @@ class Janitor(Service):
             await database.fold_tallies()
         if now >= self._retention.due_at:
             self._retention.wake()
+
+    async def _recover(self, ledger: Ledger) -> int:
+        # Asked again: the wait for this transaction may itself have been an outage.
+        return await recover_lost(ledger, self._member.id) if self._may_recover() else 0
 
 
 async def _survey(tx: Transaction) -> tuple[float, list[Lease], bool]:

@@ -1,8 +1,9 @@
 """A worker's lease, and what it tells the others that it can run."""
 
+import asyncio
 import os
 import socket
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import msgspec
 
@@ -16,7 +17,9 @@ from queuety_async.storage.records import Lease, among
 
 
 class Membership:
-    def __init__(self, runtime: Runtime, database: Database, manifest: Manifest) -> None:
+    def __init__(
+        self, runtime: Runtime, database: Database, manifest: Manifest, joined: Callable[[], None]
+    ) -> None:
         self.id = NOBODY
         self.epoch = 0
         self.manifest = manifest
@@ -24,11 +27,18 @@ class Membership:
         self.in_doubt = False  # a claim's answer was lost, so it may own jobs that it knows not of
         self._runtime = runtime
         self._database = database
+        self._joined = joined
         self._code_version: object = None
+        # Were the epoch to change while a lease is being written, no claim would match it again.
+        self._changing_lease = asyncio.Lock()
 
     @property
     def is_outdated(self) -> bool:
         return self._code_version != self._current_code_version()
+
+    @property
+    def can_claim(self) -> bool:
+        return self.id != NOBODY and not self.in_doubt
 
     def knows(self) -> list[str]:
         """The names of all the handlers and failure handlers that it can run."""
@@ -46,35 +56,40 @@ class Membership:
             await ledger.tx.put([lease])
 
         manifest = self._encoded_manifest()
-        await settle(self._database, put_lease)
-        self.id, self.in_doubt = worker_id, False
+        async with self._changing_lease:
+            await settle(self._database, put_lease)
+            self.id, self.in_doubt = worker_id, False
+        self._joined()
 
     async def publish_code(self) -> None:
         self._read_code()
         try:
-            await settle(self._database, self._rewrite_lease)
+            async with self._changing_lease:
+                await settle(self._database, self._rewrite_lease)
         except BaseException:
             self._code_version = None
             raise
 
     async def resolve_doubt(self, held: Collection[tuple[int, int]]) -> None:
-        self.epoch += 1
-
         async def release(ledger: Ledger) -> None:
             await self._rewrite_lease(ledger)
             await release_strays(ledger, self.id, held)
 
-        await settle(self._database, release)
-        self.in_doubt = False
+        async with self._changing_lease:
+            self.epoch += 1
+            await settle(self._database, release)
+            self.in_doubt = False
 
     async def leave(self, *, holds_jobs: bool) -> None:
         worker_id, self.id = self.id, NOBODY
+        if worker_id == NOBODY:
+            return
 
         async def drop_lease(ledger: Ledger) -> None:
             await ledger.tx.take(Lease, among("id", [worker_id]))
             if holds_jobs or self.in_doubt:
                 await release_strays(ledger, worker_id, ())
-            await hand_on_notices(ledger, worker_id)
+            await hand_on_notices(ledger, worker_id, refund=True)
 
         await settle(self._database, drop_lease)
 

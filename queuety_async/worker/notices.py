@@ -25,10 +25,12 @@ from queuety_async.jobs import codec
 from queuety_async.jobs.calling import call
 from queuety_async.jobs.catalog import FAILURE_HANDLERS
 from queuety_async.jobs.context import CURRENT_RUNTIME
+from queuety_async.jobs.options import read_asked_leniently
 from queuety_async.ledger.ledger import NOBODY, NoticeKind
 from queuety_async.runtime import Database, Runtime
-from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.protocol import TIMERS, Transaction
 from queuety_async.storage.records import Notice, among
+from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.service import Service, log
 
@@ -45,9 +47,9 @@ class Notices(Service):
         member: Membership,
         cancel: Callable[[set[int]], None],
         went_idle: Callable[[], None],
+        is_ending: Callable[[], bool],
     ) -> None:
         super().__init__()
-        self.accepting = True
         self.handled = 0
         self.hooks: dict[int, asyncio.Task[None]] = {}
         self._runtime = runtime
@@ -55,20 +57,31 @@ class Notices(Service):
         self._member = member
         self._cancel = cancel
         self._went_idle = went_idle
-        self._errors: OrderedDict[int, BaseException] = OrderedDict()
+        self._is_ending = is_ending
+        self._errors: OrderedDict[tuple[int, str], BaseException] = OrderedDict()
         self._finished: list[int] = []
 
-    def remember(self, job_id: int, error: BaseException) -> None:
-        """Keep the exception that is burying a job, for its hooks."""
-        self._errors[job_id] = error
-        if len(self._errors) > _REMEMBERED_ERRORS:
+    @property
+    def expected(self) -> bool:
+        """Whether this worker has buried jobs whose hooks it has not started."""
+        return bool(self._errors)
+
+    def remember(self, attempt: Attempt, error: BaseException) -> None:
+        """Keep the exception that is burying a job, and so its frames, until its hooks start."""
+        if attempt.definition.has_failed_hook:
+            self._errors[attempt.id, NoticeKind.FAILED] = error
+        if read_asked_leniently(attempt.row.options).catch:
+            self._errors[attempt.id, NoticeKind.CATCH] = error
+        while len(self._errors) > _REMEMBERED_ERRORS:
             self._errors.popitem(last=False)
 
     async def find(self, tx: Transaction) -> list[Notice]:
-        notices = await tx.find(Notice, among("worker_id", [self._member.id]), limit=10_000)
-        if self.accepting:
+        if (worker_id := self._member.id) == NOBODY:
+            return []
+        notices = await tx.find(Notice, among("worker_id", [worker_id]), limit=10_000)
+        if (room := _AT_ONCE - len(notices)) > 0:
             unowned = among("worker_id", [NOBODY]), among("handler", self._member.knows())
-            notices += await tx.find(Notice, *unowned, limit=_AT_ONCE)
+            notices += await tx.find(Notice, *unowned, limit=room)
         return notices
 
     def receive(self, notices: Sequence[Notice]) -> None:
@@ -91,8 +104,7 @@ class Notices(Service):
         for notice in notices:
             is_new = notice.kind != NoticeKind.CANCEL and notice.id not in self.hooks
             if is_new and len(self.hooks) < _AT_ONCE:
-                self.handled += 1
-                self.hooks[notice.id] = asyncio.create_task(self._run(notice), context=Context())
+                self._start(notice)
         if self._finished:
             self.wake()
 
@@ -109,9 +121,22 @@ class Notices(Service):
                 moved.append(notice)
             notices.append(notice)
         await tx.put(moved)
+        if any(notice.worker_id == NOBODY for notice in moved):
+            tx.announce(TIMERS)
         return notices
 
-    async def _run(self, notice: Notice) -> None:
+    def _start(self, notice: Notice) -> None:
+        def forget_if_cancelled(task: "asyncio.Task[None]") -> None:
+            if task.cancelled():
+                self.hooks.pop(notice.id, None)
+
+        self.handled += 1
+        cause = self._errors.pop((notice.job_id, notice.kind), None)
+        run = self._run(notice, None if notice.tries else cause)
+        self.hooks[notice.id] = asyncio.create_task(run, context=Context())
+        self.hooks[notice.id].add_done_callback(forget_if_cancelled)
+
+    async def _run(self, notice: Notice, cause: BaseException | None) -> None:
         CURRENT_RUNTIME.set(self._runtime)
         fields = {"job_id": notice.job_id, "handler": notice.handler}
         try:
@@ -119,9 +144,9 @@ class Notices(Service):
                 raise WorkerLost(f"{_MAX_TRIES} workers have stopped while they ran it")
             if (job := await self._buried_job(notice.job_id)) is not None:
                 async with asyncio.timeout(self._runtime.settings.max_execution_time):
-                    await self._call_hook(notice, job)
+                    await self._call_hook(notice, job, _stand_in(job) if cause is None else cause)
         except BaseException as error:
-            if isinstance(error, asyncio.CancelledError) and not self.accepting:
+            if isinstance(error, asyncio.CancelledError) and self._is_ending():
                 raise  # the worker is stopping, and another will run it
             log.exception("the %s hook of job %d raised", notice.kind, notice.job_id, extra=fields)
         self._finished.append(notice.id)
@@ -136,9 +161,7 @@ class Notices(Service):
             except StorageUnavailable:
                 await asyncio.sleep(0.5)
 
-    async def _call_hook(self, notice: Notice, job: JobRecord) -> None:
-        error = self._errors.get(job.id) if not notice.tries else None
-        error = error or _stand_in(job)
+    async def _call_hook(self, notice: Notice, job: JobRecord, error: BaseException) -> None:
         if notice.kind == NoticeKind.CATCH:
             handle = FAILURE_HANDLERS.classes()[notice.handler]().handle
             await call(handle, *(job, error)[: _arity(handle)])

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.ledger.outcomes import Outcome
+from queuety_async.ledger.outcomes import Outcome, Released
 from queuety_async.runtime.meter import Meter
 from queuety_async.worker import conclusion
 from queuety_async.worker.attempt import Attempt, Interruption
@@ -19,7 +19,7 @@ Report = Callable[[Attempt, Outcome, BaseException | None], None]
 
 
 class Runner:
-    def __init__(self, meter: Meter, report: Report) -> None:
+    def __init__(self, meter: Meter, report: Report, is_ending: Callable[[], bool]) -> None:
         self.running: set[Attempt] = set()
         self.started = 0
         self.deadlines = Deadlines(self.running)
@@ -27,6 +27,7 @@ class Runner:
         self._semaphores = GroupSemaphores()
         self._samples = meter.samples
         self._report = report
+        self._is_ending = is_ending
         self._loop = asyncio.get_running_loop()
 
     def start(self, attempt: Attempt) -> None:
@@ -39,6 +40,12 @@ class Runner:
         for attempt in attempts:
             attempt.interrupt(reason, monotonic())
             self.deadlines.bring_forward(attempt.deadline)
+
+    def release_unbegun(self) -> None:
+        """A task that is cancelled before its first step runs no code, so it reports nothing."""
+        for attempt in [attempt for attempt in self.running if not attempt.is_running]:
+            self.running.discard(attempt)
+            self._report(attempt, Released(attempt.id, attempt.token), None)
 
     async def _run(self, attempt: Attempt) -> None:
         attempt.began = began = monotonic()
@@ -58,6 +65,8 @@ class Runner:
                     value = await definition.handle(attempt)
             except BaseException as raised:  # nothing that a handler raises may reach the loop
                 error = raised
+                if isinstance(raised, asyncio.CancelledError) and self._is_ending():
+                    attempt.interruption = attempt.interruption or Interruption.STOPPING
 
         outcome: Outcome
         if error is None and (attempt.interruption is None or attempt.committed):

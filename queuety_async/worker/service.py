@@ -5,11 +5,12 @@ import logging
 import math
 from abc import ABC, abstractmethod
 
-from queuety_async.errors import QueuetyError
+from queuety_async.errors import QueuetyError, StorageUnavailable
 
 log = logging.getLogger("queuety_async.worker")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
+_FAILURES_A_WARNING = 120  # about one warning a minute
 
 
 class Service(ABC):
@@ -34,7 +35,10 @@ class Service(ABC):
             self._alarm, self._alarm_at = self._loop.call_at(moment, self._ring), moment
 
     async def catch_up(self) -> None:
-        """Return once a step that began after this call has succeeded."""
+        """Return once a step that began after this call has succeeded.
+
+        It waits out an outage, and raises any other error of that step.
+        """
         caught_up = self._loop.create_future()
         self._catching_up.append(caught_up)
         self.wake()
@@ -54,8 +58,13 @@ class Service(ABC):
         try:
             await self.step()
         except Exception as error:
-            self._catching_up += waiting
-            if not self._failures:
+            if isinstance(error, StorageUnavailable):
+                self._catching_up += waiting
+            else:
+                for caught_up in waiting:
+                    if not caught_up.done():
+                        caught_up.set_exception(error)
+            if self._failures % _FAILURES_A_WARNING == 0:
                 name, expected = type(self).__name__.lower(), isinstance(error, QueuetyError)
                 log.warning("the %s will try again: %s", name, error, exc_info=not expected)
             self._failures += 1

@@ -15,8 +15,13 @@ class Slots:
         self.suspect: Attempt | None = None
         self.emptied = asyncio.Event()
         self._units = 0
+        self._abandoned = False
         self._last_cost = 1
         self._saving_up_for = 0  # a job that did not fit; nothing is claimed until it would
+
+    @property
+    def may_own_jobs(self) -> bool:
+        return self._abandoned or bool(self.held)
 
     def room(self, leaving: int) -> int:
         """How many jobs to claim, given that `leaving` of those held are being completed."""
@@ -44,6 +49,11 @@ class Slots:
         if is_suspect:
             self.suspect = attempt
         return True
+
+    def abandon(self, attempt: Attempt) -> None:
+        """Free the slot of a job that the database still counts as this worker's."""
+        self._abandoned = True
+        self.free([attempt])
 
     def free(self, attempts: Collection[Attempt]) -> bool:
         """True if jobs that were passed over can now be claimed."""

@@ -1,0 +1,51 @@
+"""Naming the job that blocks the event loop. Only another thread can see it happen."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from queuety_async.jobs.context import CURRENT_JOB
+from queuety_async.worker.attempt import Attempt
+from queuety_async.worker.service import log
+
+GLANCE_EVERY = 0.25
+_BLOCKED_AFTER = 0.5
+
+
+class StallWatch:
+    def __init__(self, loop: asyncio.AbstractEventLoop, running: Collection[Attempt]) -> None:
+        self._loop = loop
+        self._running = running
+        self._answered = True
+        self._suspect: Attempt | None = None
+        self._suspected_at = 0.0
+        self._reported = False
+
+    def glance(self) -> None:
+        if self._answered:
+            self._answered, self._suspect = False, None
+            with suppress(RuntimeError):  # the event loop has closed
+                self._loop.call_soon_threadsafe(setattr, self, "_answered", True)
+        elif (attempt := self._on_the_loop()) is not self._suspect:
+            self._suspect, self._suspected_at, self._reported = attempt, time.monotonic(), False
+        elif (
+            attempt is not None
+            and not self._reported
+            and time.monotonic() - self._suspected_at >= _BLOCKED_AFTER
+        ):
+            self._reported = True
+            log.warning(
+                "job %d (%s) is blocking the event loop, and with it every other job: "
+                "await its slow calls, or make it a plain `def`, which runs in a thread",
+                attempt.id,
+                attempt.handler,
+                extra=attempt.log_fields,
+            )
+
+    def _on_the_loop(self) -> Attempt | None:
+        if (task := asyncio.current_task(self._loop)) is None:
+            return None
+        # From Python 3.12 a task shows its context, which also gives away a handler's subtasks.
+        job = task.get_context().get(CURRENT_JOB) if hasattr(task, "get_context") else None
+        return next((one for one in list(self._running) if one.task is task or one is job), None)
