@@ -1,0 +1,7 @@
+"""`python -m queuety_cli`."""
+
+import sys
+
+from queuety_cli import main
+
+sys.exit(main())

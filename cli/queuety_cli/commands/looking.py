@@ -1,0 +1,144 @@
+"""The commands that only look."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from queuety_cli.commands.common import (
+    command,
+    format_option,
+    job_id_argument,
+    labels,
+    on_existing_queue,
+    print_json,
+)
+
+if TYPE_CHECKING:
+    from queuety_async import Activity, Queuety
+
+_STATUSES = ("pending", "processing", "completed", "buried", "cancelled")
+
+
+@command("status", "--database sqlite:///jobs.db")
+@click.option("--queue", metavar="NAME", help="Only this queue, and its workers.")
+@format_option
+@on_existing_queue
+async def status(app: "Queuety", queue: str | None, as_json: bool) -> None:
+    """Show queues, workers, and what nobody serves."""
+    from queuety_async import JobStatus
+
+    queues = [record for record in await app.queues() if queue in (None, record.name)]
+    workers = [w for w in await app.workers() if queue is None or {queue, "*"} & {*w.queues}]
+    totals = {status: sum(record.counts[status] for record in queues) for status in JobStatus}
+    if as_json:
+        return print_json({"totals": totals, "queues": queues, "workers": workers})
+    from queuety_cli.views import overview
+
+    overview.show_status(queues, totals, workers)
+
+
+@command("list", "--status buried --queue emails")
+@click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False))
+@click.option("--queue", metavar="NAME", help="Only jobs on this queue.")
+@click.option("--handler", metavar="NAME", help="Only jobs of this handler.")
+@click.option(
+    "--meta",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=labels,
+    help="Only jobs with this label. Repeatable.",
+)
+@click.option("--parent", type=int, metavar="ID", help="Only jobs that this job started.")
+@click.option("--limit", type=int, metavar="N", default=50, help="The most to show (default 50).")
+@click.option("--before", type=int, metavar="ID", help="Only older jobs: the next page.")
+@format_option
+@on_existing_queue
+async def list_jobs(app: "Queuety", as_json: bool, **query: Any) -> None:
+    """List jobs, newest first."""
+    jobs = await app.jobs(**query)
+    if as_json:
+        return print_json(jobs)
+    from queuety_cli.views.jobs import show_jobs
+
+    show_jobs(jobs, page_is_full=len(jobs) == query["limit"])
+
+
+@command("inspect", "42")
+@job_id_argument
+@format_option
+@on_existing_queue
+async def inspect(app: "Queuety", job_id: int, as_json: bool) -> None:
+    """Show one job: why it waits, its errors, a workflow's steps."""
+    from queuety_async import to_plain
+
+    job, explanation = await app.get(job_id), await app.explain(job_id)
+    dependencies, workflow = await app.dependencies(job_id), await app.workflow(job_id)
+    if as_json:
+        more = {"explanation": explanation, "dependencies": dependencies, "workflow": workflow}
+        return print_json(to_plain(job) | more)
+    from queuety_cli.views.jobs import show_job
+
+    show_job(job, explanation, dependencies, workflow)
+
+
+@command("metrics", "--minutes 15")
+@click.option("--minutes", type=int, metavar="N", default=60, help="The period (default 60).")
+@format_option
+@on_existing_queue
+async def metrics(app: "Queuety", minutes: int, as_json: bool) -> None:
+    """Show each handler's attempts, error rate and durations."""
+    figures = await app.metrics(minutes)
+    if as_json:
+        return print_json(
+            {
+                "minutes": minutes,
+                "total": _summary(figures.total),
+                "handlers": {name: _summary(own) for name, own in figures.handlers.items()},
+                "queues": {name: _summary(own) for name, own in figures.queues.items()},
+            }
+        )
+    from queuety_cli.views import overview
+
+    overview.show_metrics(figures)
+
+
+@command("schedules", "--app myproject.jobs:app")
+@format_option
+@on_existing_queue
+async def schedules(app: "Queuety", as_json: bool) -> None:
+    """Show recurring jobs, with their last and next runs."""
+    records = await app.schedules()
+    if as_json:
+        return print_json(records)
+    from queuety_cli.views import overview
+
+    overview.show_schedules(records)
+
+
+@command("limits", "--format json")
+@format_option
+@on_existing_queue
+async def limits(app: "Queuety", as_json: bool) -> None:
+    """Show the limits in use, and how many jobs each holds."""
+    records = await app.limits()
+    if as_json:
+        return print_json(records)
+    from queuety_cli.views import overview
+
+    overview.show_limits(records)
+
+
+def _summary(activity: "Activity") -> dict[str, float | None]:
+    return {
+        "count": activity.count,
+        "completed": activity.completed,
+        "failed": activity.failed,
+        "error_rate": activity.error_rate,
+        "mean_seconds": activity.run.mean,
+        "p95_seconds": activity.run.quantile(0.95),
+        "mean_wait_seconds": activity.wait.mean,
+        "p95_wait_seconds": activity.wait.quantile(0.95),
+    }
+
+
+COMMANDS = [status, list_jobs, inspect, metrics, schedules, limits]

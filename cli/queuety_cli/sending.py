@@ -1,0 +1,71 @@
+"""Dispatching jobs that share a handler and its options."""
+
+import re
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+import click
+
+from queuety_async import InvalidJob, PendingJob, Queuety
+from queuety_cli.payloads import BadJson, PayloadLines
+from queuety_cli.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Sender:
+    """The options of `dispatch`. None leaves one to the handler."""
+
+    app: Queuety
+    handler: str
+    queue: str | None
+    priority: str | None
+    delay: float | None
+    max_attempts: int | None
+    meta: dict[str, str]
+
+    async def send(self, payload: dict[str, Any]) -> int:
+        """Give the job's id."""
+        try:
+            async with self.app:
+                return await self._job(payload)
+        except InvalidJob as error:
+            raise click.UsageError(str(error)) from None
+
+    async def send_file(self, file: TextIO) -> list[int]:
+        """Give the jobs' ids. The file is never in memory as a whole."""
+        lines = PayloadLines(file)
+
+        def jobs() -> Generator[PendingJob, None, None]:
+            for payload in lines:
+                yield self._job(payload)
+
+        async with self.app:
+            bar = progress_bar("Dispatching", lines.size, lambda: lines.characters)
+            try:
+                with bar, closing(jobs()) as batch:
+                    return await self.app.batch(batch)
+            except BadJson as error:
+                fault = f"line {lines.number} {error}"
+            except InvalidJob as error:
+                # A batch checks each item before it takes the next, so the last line is at fault.
+                fault = re.sub(r"^item \d+", f"line {lines.number}", str(error))
+        raise click.ClickException(f"{file.name}, {fault}; nothing was dispatched")
+
+    def _job(self, payload: dict[str, Any]) -> PendingJob:
+        job = self.app.dispatch(self.handler, payload)
+        try:
+            if self.queue is not None:
+                job.on_queue(self.queue)
+            if self.priority is not None:
+                job.with_priority(self.priority)
+            if self.delay is not None:
+                job.delay(self.delay)
+            if self.max_attempts is not None:
+                job.max_attempts(self.max_attempts)
+            if self.meta:
+                job.with_meta(**self.meta)
+        except InvalidJob as error:  # of an option, so not the fault of any line
+            raise click.UsageError(str(error)) from None
+        return job

@@ -1,0 +1,112 @@
+"""The queue as a whole."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from queuety_async import (
+    Activity,
+    JobStatus,
+    LimitRecord,
+    Metrics,
+    QueueRecord,
+    ScheduleRecord,
+    WorkerRecord,
+)
+from queuety_cli.text import counted, duration
+from queuety_cli.views.screen import say, table
+
+_STATUSES = [status for status in JobStatus if status != JobStatus.FAILED]  # which is never set
+
+
+def show_status(
+    queues: Sequence[QueueRecord], totals: Mapping[JobStatus, int], workers: Sequence[WorkerRecord]
+) -> None:
+    """The queues, the workers, and last what needs attention."""
+
+    def counts(by_status: Mapping[JobStatus, int]) -> list[str]:
+        return [f"{by_status[status]:,}" for status in _STATUSES]
+
+    rows = [[q.name, *counts(q.counts), duration(q.oldest_wait), q.workers] for q in queues]
+    if len(queues) > 1:
+        rows.append(["(all)", *counts(totals), "", ""])
+    if rows:
+        table(["queue", *(f">{status}" for status in _STATUSES), ">oldest wait", ">workers"], rows)
+    else:
+        say("There are no jobs.")
+    if workers:
+        say()
+        table(
+            ["worker", "queues", ">concurrency", "last seen", "state"],
+            (
+                [
+                    f"{worker.host}:{worker.pid}",
+                    ",".join(worker.queues),
+                    worker.concurrency,
+                    worker.last_seen,
+                    "alive" if worker.alive else "dead",
+                ]
+                for worker in workers
+            ),
+        )
+    if warnings := [warning for queue in queues for warning in _warnings(queue)]:
+        say()
+        for warning in warnings:
+            say(warning, "yellow")
+
+
+def show_metrics(metrics: Metrics) -> None:
+    """A row for each handler."""
+
+    def row(name: str, activity: Activity) -> list[object]:
+        durations = activity.run.mean, activity.run.quantile(0.95), activity.wait.quantile(0.95)
+        counts = f"{activity.count:,}", f"{activity.failed:,}"
+        return [name, *counts, f"{activity.error_rate:.1%}", *map(duration, durations)]
+
+    if not metrics.handlers:
+        return say(f"No attempt has ended in the last {counted(metrics.minutes or 0, 'minute')}.")
+    rows = [row(*handler) for handler in sorted(metrics.handlers.items())]
+    if len(rows) > 1:
+        rows.append(row("(all)", metrics.total))
+    table(["handler", ">attempts", ">failed", ">error rate", ">mean", ">p95", ">p95 wait"], rows)
+
+
+def show_schedules(schedules: Sequence[ScheduleRecord]) -> None:
+    """A row for each schedule."""
+    if not schedules:
+        return say("There are no schedules.")
+    table(
+        ["name", "handler", "when", "next run", "last run", ">last job"],
+        (
+            [
+                schedule.name,
+                schedule.handler,
+                f"{schedule.cron} ({schedule.tz})"
+                if schedule.cron
+                else f"every {duration(schedule.every)}",
+                schedule.next_run,
+                schedule.last_run,
+                schedule.last_job_id,
+            ]
+            for schedule in schedules
+        ),
+    )
+
+
+def show_limits(limits: Sequence[LimitRecord]) -> None:
+    """A row for each limit."""
+    if not limits:
+        return say("No limit is in use.")
+    table(
+        ["limit", ">in use", ">capacity", ">jobs held"],
+        ([each.description, each.used, each.capacity, f"{each.held_jobs:,}"] for each in limits),
+    )
+
+
+def _warnings(queue: QueueRecord) -> Iterator[str]:
+    if queue.paused:
+        yield f"The queue {queue.name!r} is paused."
+    if queue.workers:
+        for handler in queue.unserved_handlers:
+            yield f"No live worker on the queue {queue.name!r} has the handler {handler!r}."
+    elif pending := queue.counts[JobStatus.PENDING]:
+        waiting = counted(pending, "pending job")
+        yield f"No live worker serves the queue {queue.name!r}, which has {waiting}."

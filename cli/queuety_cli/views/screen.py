@@ -1,0 +1,74 @@
+"""The one way to rich. Every string passes as inert `Text`, so none is taken for markup."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+import click
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from queuety_async import JobStatus
+from queuety_cli.text import indented, inert, moment
+
+_UNWRAPPED = 10_000
+_COLOURS = {
+    JobStatus.PROCESSING: "cyan",
+    JobStatus.COMPLETED: "green",
+    JobStatus.BURIED: "red",
+    JobStatus.CANCELLED: "dim",
+}
+
+
+def say(sentence: str = "", style: str = "") -> None:
+    """One line."""
+    _print(Text(inert(sentence), style))
+
+
+def quote(text: str) -> None:
+    """Several lines of a user's text."""
+    _print(Text(indented(text)))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A heading that starts with ">" is that of a column of numbers."""
+    columns = [
+        Column(name.lstrip(">"), justify="right" if name[0] == ">" else "left", overflow="fold")
+        for name in headings
+    ]
+    grid = Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+    for row in rows:
+        grid.add_row(*map(_cell, row))
+    _print(grid)
+
+
+def facts(values: Mapping[str, object]) -> None:
+    """Names beside their values. Those without one are left out."""
+    grid = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, value in values.items():
+        if value is not None and value != "":
+            grid.add_row(name, _cell(value))
+    _print(grid)
+
+
+def _cell(value: object) -> Text:
+    match value:
+        case None:
+            return Text("-", "dim")
+        case JobStatus():
+            return Text(value, _COLOURS.get(value, ""))
+        case datetime():
+            return Text(moment(value))
+    return Text(inert(str(value)))
+
+
+def _print(renderable: RenderableType) -> None:
+    # In a pipe each row stays on one line, for grep.
+    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
+    with console.capture() as captured:
+        console.print(renderable)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))

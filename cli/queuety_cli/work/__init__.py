@@ -1,0 +1,1 @@
+"""Worker processes: their signals, their logs and their supervisor."""
