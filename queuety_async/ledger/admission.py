@@ -6,16 +6,16 @@ in the line kept until a worker takes it.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from queuety_async.ledger.ledger import AlarmKind, Ledger
 from queuety_async.limits.decide import Applicant, decide
 from queuety_async.limits.demands import Demand
 from queuety_async.storage.jobs import JobState, Line, Stage
-from queuety_async.storage.records import Hold, among
+from queuety_async.storage.records import Hold, Pause, among
 
-# A promoted job that nobody takes for this long is in a paused, unserved or busy queue. From
-# then on it keeps no room from the jobs of other queues.
+# A promoted job that nobody takes for this long is in an unserved or busy queue. From then on,
+# and at once if its queue is paused, it keeps no room from the jobs of other queues.
 PROMOTION_LAPSE = 2.0
 _MAX_DEPTH = 200
 _UNPARK_BATCH = 1000
@@ -28,9 +28,14 @@ async def review_gates(ledger: Ledger) -> None:
             ledger.start(ledger.jobs[job_id], max_attempts)
         return
     usage = await ledger.tx.usage(capacities.keys())
+    if any(demand.window for demands, _ in ledger.applicants.values() for demand in demands):
+        # A start must not be dated before the expiry that made room for it.
+        ledger.now = await ledger.tx.now()
     used = {gate.gate: gate.units for gate in usage}
     frees_at = {gate.gate: gate.frees_at for gate in usage if gate.frees_at is not None}
-    in_line = await _heads(ledger, capacities, used)
+    heads = await _heads(ledger, capacities, used)
+    paused = await _paused_rivals(ledger, heads)
+    in_line = _keeping_room(ledger, heads, paused)
 
     applicants = [
         Applicant(job_id, ledger.jobs[job_id].priority, demands)
@@ -61,7 +66,7 @@ async def review_gates(ledger: Ledger) -> None:
     for hold in holds:
         if hold.expires_at is not None:
             frees_at.setdefault(hold.gate, hold.expires_at)
-    _set_alarms(ledger, in_line, frees_at)
+    _set_alarms(ledger, in_line, frees_at, paused)
 
 
 async def unpark(ledger: Ledger, line: Line) -> bool:
@@ -100,13 +105,28 @@ async def _heads(
     for gate, capacity in capacities.items():
         room = _MAX_DEPTH if capacity is None else max(capacity - used.get(gate, 0), 0)
         depths[gate] = min(room, _MAX_DEPTH) + 1 + ledger.left_line[gate]
-    in_line = []
-    lapsed = set()
+    heads = []
     for stored in await ledger.tx.heads(depths):
         job = ledger.jobs.get(stored.id, stored)
-        if job.gate != stored.gate or job.stage == Stage.UNSERVED:
-            continue
-        if _is_unclaimed(job) and (job.promoted_at or 0) + PROMOTION_LAPSE <= ledger.now:
+        if job.gate == stored.gate and job.stage != Stage.UNSERVED:
+            heads.append(job)
+    return heads
+
+
+async def _paused_rivals(ledger: Ledger, heads: Collection[JobState]) -> set[str]:
+    """The paused queues, where several compete. A queue on its own is in nobody's way."""
+    queues = {job.queue for job in heads} | {ledger.jobs[id].queue for id in ledger.applicants}
+    if not heads or len(queues) == 1:
+        return set()
+    return {pause.queue for pause in await ledger.tx.find(Pause, among("queue", queues))}
+
+
+def _keeping_room(ledger: Ledger, heads: Iterable[JobState], paused: set[str]) -> list[JobState]:
+    """Each queue's part of each line, up to its first job whose promotion has lapsed."""
+    in_line = []
+    lapsed = set()
+    for job in heads:
+        if _is_unclaimed(job) and _lapses_at(job, paused) <= ledger.now:
             lapsed.add((job.gate, job.queue))
         if (job.gate, job.queue) not in lapsed:
             in_line.append(job)
@@ -129,7 +149,7 @@ def _holds_of_admitted(ledger: Ledger) -> list[Hold]:
 
 
 def _set_alarms(
-    ledger: Ledger, in_line: Collection[JobState], frees_at: Mapping[str, float]
+    ledger: Ledger, in_line: Collection[JobState], frees_at: Mapping[str, float], paused: set[str]
 ) -> None:
     """A job's end or claim brings a review by itself. An expiry or a lapse needs an alarm."""
     lines = defaultdict(list)
@@ -139,12 +159,20 @@ def _set_alarms(
         waiting = {job.queue for job in jobs if job.stage == Stage.PARKED}
         times = [frees_at[gate]] if waiting and gate in frees_at else []
         times += (
-            (job.promoted_at or 0) + PROMOTION_LAPSE
+            _lapses_at(job, paused)
             for job in jobs
             if job.stage == Stage.READY and waiting - {job.queue}
         )
         if times:
-            ledger.set_alarm(AlarmKind.GATE, gate, max(min(times), ledger.now + 0.001))
+            ledger.set_alarm(AlarmKind.GATE, gate, max(min(times), ledger.now))
+
+
+def _lapses_at(job: JobState, paused: set[str]) -> float:
+    return (
+        0
+        if job.queue in paused and _is_unclaimed(job)
+        else (job.promoted_at or 0) + PROMOTION_LAPSE
+    )
 
 
 def _is_unclaimed(job: JobState) -> bool:

@@ -74,6 +74,10 @@ def is_group_slot(demand: Demand) -> bool:
     return demand.gate.startswith("group:")
 
 
+def is_snooze(gate: str) -> bool:
+    return gate.startswith("snooze:")
+
+
 def strictest(demands: Iterable[Demand]) -> tuple[Demand, ...]:
     """One demand a gate."""
     chosen: dict[str, Demand] = {}
