@@ -11,7 +11,7 @@ from queuety_async.jobs import codec
 from queuety_async.ledger import purging
 from queuety_async.ledger.ledger import DELETED, Ledger
 from queuety_async.ledger.recovery import recover_lost
-from queuety_async.ledger.revival import REVIVABLE, revive
+from queuety_async.ledger.revival import REVIVABLE, ChildStillStopping, revive
 from queuety_async.ledger.settle import settle, settle_fully
 from queuety_async.ledger.steps import deliver_signal
 from queuety_async.runtime import Database, Runtime
@@ -32,8 +32,15 @@ async def retry(database: Database, job_id: int) -> None:
         elif job is not None or not await revive(ledger, [job_id]):
             raise _wrong_state(await standing_of(ledger.tx, job_id), "retried")
 
-    await _let_it_stop(database, job_id)
-    await settle_fully(database, work)
+    stopping, waited_for = job_id, set()
+    while True:
+        await _let_it_stop(database, stopping)
+        waited_for.add(stopping)
+        try:
+            return await settle_fully(database, work)
+        except ChildStillStopping as error:
+            if (stopping := error.job_id) in waited_for:
+                raise
 
 
 async def retry_buried(database: Database, queue: str | None) -> int:

@@ -12,6 +12,17 @@ from queuety_async.storage.records import Flow, Link, Step, among, at_least
 REVIVABLE = (JobStatus.BURIED, JobStatus.CANCELLED)
 
 
+class ChildStillStopping(InvalidState):
+    """A workflow cannot be revived while the handler of a child that it cancelled is unwinding."""
+
+    def __init__(self, job_id: int) -> None:
+        super().__init__(job_id)
+        self.job_id = job_id
+
+    def __str__(self) -> str:
+        return f"the workflow's child, job {self.job_id}, is cancelled but has not stopped yet"
+
+
 async def revive(ledger: Ledger, ids: Collection[int]) -> int:
     """Make those of these jobs that are buried or cancelled pending. Give how many they were."""
     found = await ledger.tx.standings(ids)
@@ -58,6 +69,10 @@ async def _rewind(ledger: Ledger, workflow: JobState, flow: Flow, status: str) -
     else:
         return
     await _reopen(ledger, steps)
+    if steps and all(step.status in REVIVABLE for step in steps):
+        # Its children were all deleted, so nothing is repeated by taking the step afresh.
+        flow.steps, steps = steps[0].number, []
+        await ledger.tx.take(Step, among("workflow_id", [flow.id]), among("number", [flow.steps]))
     flow.failed_step = None
     flow.rewinds += 1
     await ledger.tx.put(steps)
@@ -66,6 +81,10 @@ async def _rewind(ledger: Ledger, workflow: JobState, flow: Flow, status: str) -
 
 
 async def _reopen(ledger: Ledger, steps: Sequence[Step]) -> None:
+    still_open = [step.job_id for step in steps if step.job_id and step.status is None]
+    for child in (await ledger.load(still_open)).values():
+        if child.status == JobStatus.CANCELLED:
+            raise ChildStillStopping(child.id)
     failed = {step.job_id: step for step in steps if step.job_id and step.status in REVIVABLE}
     await revive(ledger, failed)
     unfinished = await ledger.load(failed)

@@ -137,9 +137,11 @@ async def _checked_child_steps(ledger: Ledger, job: JobState, request: StepReque
     try:
         return _child_steps(job, request, await enqueue(ledger.tx, request.children))
     except (BudgetExceeded, JobNotFound) as error:
-        status = OVER_BUDGET if isinstance(error, BudgetExceeded) else REFUSED
-        kind, name = request.kind.value, request.children[0].job.handler
-        return [Step(job.id, request.number, 0, kind, name, status=status, note=str(error))]
+        step = Step(job.id, request.number, 0, request.kind.value, request.children[0].job.handler)
+        step.status, step.note = OVER_BUDGET, str(error)
+        if isinstance(error, JobNotFound):
+            step.status, step.value = REFUSED, str(error.job_id)
+        return [step]
 
 
 def _child_steps(job: JobState, request: StepRequest, ids: Sequence[int]) -> list[Step]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from queuety_async.errors import StorageUnavailable
 from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.jobs.control import Bury
+from queuety_async.jobs.control import Bury, Snooze
 from queuety_async.jobs.running import RunningJob
 from queuety_async.ledger.outcomes import StepRequest
 from queuety_async.storage.protocol import Transaction
@@ -40,6 +40,10 @@ class _Pass(Replay):
     context: Context
     rewinds = 0
     expiry: asyncio.TimerHandle | None = None
+
+    @property
+    def can_resume(self) -> bool:
+        return self.resumes is not None and not self.resumes.done()
 
     def begin(self) -> None:
         self.context = copy_context()
@@ -88,7 +92,8 @@ class Workflows:
             raise
         if current.asks.done() and current.fault is None:
             request = current.asks.result()
-            if request.children and current.position > _KEEP_FROM_STEP:
+            wakes_soon = request.duration is not None and request.duration < _KEEP_SECONDS
+            if (request.children or wakes_soon) and current.position > _KEEP_FROM_STEP:
                 self._keep(job.id, current)
             else:
                 current.unwind()
@@ -120,7 +125,7 @@ class Workflows:
             except StorageUnavailable:
                 await asyncio.sleep(0.25)  # an outage is no fault of the workflow's
                 continue
-            if not start or (kept is self._kept.get(job.id) and kept and not kept.unwinding):
+            if not start or (kept is self._kept.get(job.id) and kept and kept.can_resume):
                 break
             self._drop(job.id)
         if kept and start:
@@ -154,10 +159,16 @@ class Workflows:
 
 def _explained(current: _Pass, error: BaseException | None) -> BaseException:
     assert error is not None
-    cause = error.__cause__ or (error.__context__ if isinstance(error, Bury) else None)
-    step = current.step_behind(error)
-    if step is None and (step := current.step_behind(cause)) is None:
-        return error
-    failure = StepFailure(error, step)
-    failure.__cause__ = error
-    return failure
+    # An error that merely arose while a step's was being handled may pass, so it gets its retries.
+    job = current.job
+    is_final = isinstance(error, Bury) or job.attempt >= job.max_attempts
+    seen: set[int] = set()
+    link: BaseException | None = error
+    while link is not None and id(link) not in seen and not isinstance(error, Snooze):
+        if (step := current.step_behind(link)) is not None:
+            failure = StepFailure(error, step)
+            failure.__cause__ = error
+            return failure
+        seen.add(id(link))
+        link = link.__cause__ or (link.__context__ if is_final else None)
+    return error

@@ -16,6 +16,7 @@ from queuety_async.errors import (
     InvalidJob,
     InvalidState,
     JobFailed,
+    JobNotFound,
     ResultUnavailable,
 )
 from queuety_async.jobs.control import Bury
@@ -90,15 +91,21 @@ class Replay:
                 self._halt(f"run_all takes at most {MAX_FAN_OUT:,} jobs: give it a part at a time")
         if not orders:
             return []
-        drafts = () if self.position in self.recorded or self.unwinding else self._drafts(orders)
+        try:
+            is_new = self.position not in self.recorded and not self.unwinding
+            drafts = self._drafts(orders) if is_new else ()
+        except InvalidJob as error:
+            # No replay would meet this refusal again, so the workflow may not catch it and go on.
+            self._halt(f"step {self.position + 1} was refused: {error}")
         number = self._next_number()
         while number not in self.recorded:
             await self._ask(StepRequest(number, kind, self._budget(), drafts))
         steps = self.recorded.pop(number)
         first = steps[0]
-        if first.kind == kind and first.status in (OVER_BUDGET, REFUSED):
-            refusal = BudgetExceeded if first.status == OVER_BUDGET else InvalidJob
-            raise self.blame(first, refusal(first.note))
+        if first.kind == kind and first.status == OVER_BUDGET:
+            raise self.blame(first, BudgetExceeded(first.note))
+        if first.kind == kind and first.status == REFUSED:
+            raise self.blame(first, JobNotFound(int(first.value or 0)))
         await self._compare(kind, steps, orders)
         results = [self._result(step, order) for step, order in zip(steps, orders, strict=True)]
         for step, result in zip(steps, results, strict=True):
