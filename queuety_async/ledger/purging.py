@@ -61,11 +61,17 @@ def _has_expired(job: Standing, cutoff: float) -> bool:
 
 async def _purge(ledger: Ledger, ids: Collection[int], cutoff: float) -> int:
     tx = ledger.tx
-    needed = {link.needs_id for link in await tx.find(Link, among("needs_id", ids), UNBROKEN)}
-    steps = await tx.find(Step, among("job_id", ids))
+    old = {job.id: job for job in await tx.standings(ids) if _has_expired(job, cutoff)}
+    steps = await tx.find(Step, among("job_id", old.keys()))
     workflows = await ledger.statuses({step.workflow_id for step in steps})
     unfinished = {id for id, status in workflows.items() if status not in _PURGEABLE}
-    needed.update(step.job_id or 0 for step in steps if step.workflow_id in unfinished)
-    jobs = [job for job in await tx.standings({*ids} - needed) if _has_expired(job, cutoff)]
-    await forget(ledger, jobs)
-    return len(jobs)
+    for step in steps:
+        if step.workflow_id in unfinished:
+            old.pop(step.job_id or 0, None)
+    # A dependant that stays may yet run or be retried. Later jobs first: they decide for earlier.
+    links = await tx.find(Link, among("needs_id", old.keys()), UNBROKEN)
+    for link in sorted(links, key=lambda link: -link.job_id):
+        if link.job_id not in old:
+            old.pop(link.needs_id, None)
+    await forget(ledger, list(old.values()))
+    return len(old)
