@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from copy import copy
+from copy import deepcopy
 
 import msgspec
 
@@ -56,7 +56,7 @@ def declare(
     if name in runtime.schedules:
         raise InvalidJob(f"there is already a schedule called {name!r}: give this one a name=")
     queue = None if queue is None else values.queue_name("queue", queue)
-    schedule = Schedule(name, Spec(timing, handler, queue, overlap), copy(job), copy(payload))
+    schedule = Schedule(name, Spec(timing, handler, queue, overlap), *deepcopy((job, payload)))
     schedule.draft(runtime, 0)  # whatever a tick would refuse is refused here
     runtime.schedules[name] = schedule
 
