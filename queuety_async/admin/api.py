@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from queuety_async import values
 from queuety_async.admin import explain, looking, overview, steering, workflows
 from queuety_async.admin.records import (
     Dependencies,
@@ -16,6 +17,7 @@ from queuety_async.admin.records import (
     WorkflowRecord,
 )
 from queuety_async.dispatch.deferred import Call, Deferred
+from queuety_async.errors import ConfigurationError
 from queuety_async.runtime import Runtime
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.values import Duration
@@ -37,9 +39,13 @@ class Admin:
         parent: int | None = None,
         limit: int = 50,
         before: int | None = None,
+        cut_at: int | None = None,
     ) -> Deferred[list[JobRecord]]:
-        """Jobs, newest first. For the next page, pass the last one's id as `before`."""
-        query = looking.checked_query(status, queue, handler, meta, parent, limit, before)
+        """Jobs, newest first. For the next page, pass the last one's id as `before`.
+
+        A payload or result whose JSON is longer than `cut_at` comes as a str: its start.
+        """
+        query = looking.checked_query(status, queue, handler, meta, parent, limit, before, cut_at)
         return Call(self._runtime, lambda db: looking.find_jobs(self._runtime, db, query))
 
     def stats(self, queue: str | None = None) -> Deferred[dict[JobStatus, int]]:
@@ -70,9 +76,10 @@ class Admin:
         """The workers of all processes, oldest first."""
         return Call(self._runtime, lambda db: db.read(overview.workers))
 
-    def limits(self) -> Deferred[list[LimitRecord]]:
-        """The limits in use, those that hold the most jobs first."""
-        return Call(self._runtime, lambda db: db.read(overview.limits))
+    def limits(self, limit: int | None = None) -> Deferred[list[LimitRecord]]:
+        """The limits in use, or the first `limit`; those that hold the most jobs come first."""
+        most = None if limit is None else values.count("limit", limit, ConfigurationError)
+        return Call(self._runtime, lambda db: db.read(partial(overview.limits, limit=most)))
 
     def metrics(self, minutes: int | None = 60) -> Deferred[Metrics]:
         """Counts and durations of attempts in the last `minutes`, or with None of all time."""

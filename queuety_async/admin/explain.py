@@ -4,7 +4,7 @@ from queuety_async import values
 from queuety_async.admin.looking import standing_of
 from queuety_async.admin.workflows import awaited_by
 from queuety_async.ledger.manifest import live_manifests
-from queuety_async.limits.demands import Demand, describe
+from queuety_async.limits.demands import Demand, describe, is_snooze
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Link, Pause, among
@@ -41,7 +41,8 @@ async def _own_reason(tx: Transaction, job: JobState, now: float) -> str | None:
     if job.stage == Stage.PARKED and job.gate is not None:
         used = sum(gate.units for gate in await tx.usage([job.gate]))
         limit = Demand.remembered(job.gate, job.need).limit
-        return f"is held by {describe(job.gate)} ({used} of {limit} in use)"
+        fullness = "" if is_snooze(job.gate) else f" ({used} of {limit} in use)"
+        return f"is held by {describe(job.gate)}{fullness}"
     return None
 
 

@@ -50,6 +50,7 @@ def checked_query(
     parent: int | None,
     limit: int,
     before: int | None,
+    cut_at: int | None,
 ) -> JobQuery:
     def name(what: str, value: str | None) -> str | None:
         return None if value is None else values.name(what, value, ConfigurationError)
@@ -59,6 +60,8 @@ def checked_query(
             raise ConfigurationError(f"{what} must be a job's id, not {values.brief(value)}")
         return None if value is None else min(max(value, 0), MAX_JOB_ID)
 
+    if meta is not None and not isinstance(meta, Mapping):
+        raise ConfigurationError(f"meta must be a dict of labels, not {values.brief(meta)}")
     wanted = None if status is None else str(status).strip().lower()
     if wanted is not None and wanted not in list(JobStatus):
         hint = values.suggestion(wanted, map(str, JobStatus))
@@ -71,6 +74,8 @@ def checked_query(
         meta=codec.encode(checked_meta(dict(meta))).decode() if meta else None,
         parent_id=bound("parent", parent),
         before=bound("before", before),
+        # One more character is read, to tell what was cut from what just fits.
+        cut_at=None if cut_at is None else values.count("cut_at", cut_at, ConfigurationError) + 1,
     )
 
 
@@ -88,7 +93,9 @@ async def find_jobs(runtime: Runtime, database: Database, query: JobQuery) -> li
     progress = {
         r.job_id: Progress(_whole(r.done), r.total and _whole(r.total), r.message) for r in reports
     }
-    return [_record(runtime, job, errors[job.id], progress.get(job.id)) for job in jobs]
+    return [
+        _record(runtime, job, errors[job.id], progress.get(job.id), query.cut_at) for job in jobs
+    ]
 
 
 async def get_job(runtime: Runtime, database: Database, job_id: int) -> JobRecord:
@@ -145,11 +152,18 @@ async def _narrowed(tx: Transaction, query: JobQuery) -> JobQuery:
 
 
 def _record(
-    runtime: Runtime, job: StoredJob, errors: Sequence[AttemptError], progress: Progress | None
+    runtime: Runtime,
+    job: StoredJob,
+    errors: Sequence[AttemptError],
+    progress: Progress | None,
+    read_up_to: int | None,
 ) -> JobRecord:
+    def if_cut(stored: str | None) -> str | None:
+        return stored[:-1] if stored and len(stored) == read_up_to else None
+
     definition = runtime.registry.find(job.handler)
     try:
-        result = read_result(definition, job.id, job.result, None)
+        result = if_cut(job.result) or read_result(definition, job.id, job.result, None)
     except ResultUnavailable:
         result = _plain(job.result)
     max_attempts = job.max_attempts  # what its producer knew, until an attempt fails
@@ -160,7 +174,7 @@ def _record(
         id=job.id,
         handler=job.handler,
         queue=job.queue,
-        payload=_plain(job.payload),
+        payload=if_cut(job.payload) or _plain(job.payload),
         priority=Priority(min(max(job.priority, 0), 3)),
         status=JobStatus(job.status),
         attempts=job.attempts,

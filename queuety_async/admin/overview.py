@@ -85,7 +85,7 @@ async def workers(tx: Transaction) -> list[WorkerRecord]:
     ]
 
 
-async def limits(tx: Transaction) -> list[LimitRecord]:
+async def limits(tx: Transaction, limit: int | None) -> list[LimitRecord]:
     held: Counter[str] = Counter()
     capacities = {}
     for line in await tx.lines():
@@ -102,7 +102,7 @@ async def limits(tx: Transaction) -> list[LimitRecord]:
             capacity=None if capacities[gate] >= values.MAX_COUNT else capacities[gate],
             held_jobs=held[gate],
         )
-        for gate in sorted(capacities, key=lambda gate: (-held[gate], gate))
+        for gate in sorted(capacities, key=lambda gate: (-held[gate], gate))[:limit]
     ]
 
 
