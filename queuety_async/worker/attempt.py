@@ -134,7 +134,7 @@ class Attempt(RunningJob):
         await self.runtime.transact(connection, complete)
 
     async def report(self, database: Database, report: ProgressReport) -> None:
-        if self.connection is not None and database.storage.lanes == 1:
+        if self.connection is not None and database.storage.single_writer:
             self.unwritten_progress = report  # its own transaction has the only write lock
         elif self.interruption is None:
             try:

@@ -51,6 +51,7 @@ class Notices(Service):
     ) -> None:
         super().__init__()
         self.handled = 0
+        self.on_error: Callable[[BaseException], None] | None = None
         self.hooks: dict[int, asyncio.Task[None]] = {}
         self._runtime = runtime
         self._database = database
@@ -149,6 +150,8 @@ class Notices(Service):
             if isinstance(error, asyncio.CancelledError) and self._is_ending():
                 raise  # the worker is stopping, and another will run it
             log.exception("the %s hook of job %d raised", notice.kind, notice.job_id, extra=fields)
+            if self.on_error is not None:
+                self.on_error(error)
         self._finished.append(notice.id)
         self.wake()
 

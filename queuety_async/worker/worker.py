@@ -122,7 +122,8 @@ class Worker:
             else:
                 state = await exits.enter_async_context((runtime.resources or nullcontext)())
             crew = self._crew = Crew(runtime, database, self._manifest, state)
-            crew.on_error, crew.recovers_at_once = on_error, flushing
+            crew.on_error = crew.notices.on_error = on_error
+            crew.recovers_at_once = flushing
             await exits.enter_async_context(database.storage.listen(crew.lookout.hear))
             await crew.member.join()
             crew.start()
