@@ -66,19 +66,19 @@ class Actions:
 
     async def pause(self, request: Request) -> Response:
         await self.app.pause((await _form(request)).get("queue", ""))
-        return _go(request, "", done="pause")
+        return _go(request, "", "#queues", done="pause")
 
     async def resume(self, request: Request) -> Response:
         await self.app.resume((await _form(request)).get("queue", ""))
-        return _go(request, "", done="resume")
+        return _go(request, "", "#queues", done="resume")
 
 
 def _target(request: Request) -> int:
     return job_id(request.path_params["id"])
 
 
-def _go(request: Request, path: str, **query: object) -> Response:
-    return RedirectResponse(url(prefix_of(request), path, **query), 303)
+def _go(request: Request, path: str, section: str = "", **query: object) -> Response:
+    return RedirectResponse(url(prefix_of(request), path, **query) + section, 303)
 
 
 async def _form(request: Request) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Writing the dashboard's URLs, and reading what they carry."""
 
 import re
+import shlex
 from urllib.parse import quote, urlencode
 
 from starlette.requests import Request
@@ -28,8 +29,15 @@ def job_id(text: str) -> int:
 
 
 def meta_filter(text: str) -> dict[str, str]:
-    """The labels in "tenant=acme, region=eu". A comma that starts no pair is part of a value."""
-    pairs = [pair.partition("=") for pair in re.split(r",\s+(?=[^,=]+=)", text) if pair]
-    if not all(equals for _, equals, _ in pairs):
-        raise ConfigurationError(f"write a meta filter as key=value, not {text[:40]!r}")
-    return {key.strip(): value for key, _, value in pairs}
+    """The labels in `tenant=acme city="New York"`, which is quoted as in a shell."""
+    try:
+        return dict(term.split("=", 1) for term in shlex.split(text))
+    except ValueError:
+        raise ConfigurationError(
+            f'write a meta filter as key=value or key="two words", not {text[:40]!r}'
+        ) from None
+
+
+def meta_term(key: str, value: str) -> str:
+    """The filter that finds one label."""
+    return f"{shlex.quote(key)}={shlex.quote(value)}"

@@ -9,6 +9,7 @@ from queuety_async import to_plain
 
 NOTHING = "\N{EN DASH}"
 MAX_SHOWN = 20_000
+MAX_PREVIEW = 160
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _TOKENS = re.compile(
@@ -19,7 +20,7 @@ _TOKENS = re.compile(
 
 def number(value: float) -> str:
     """With thousands separators, and a fraction only where it is small enough to matter."""
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if value >= 100 else f"{round(value, 2):g}"
 
 
 def compact(value: float) -> str:
@@ -50,7 +51,8 @@ def duration(seconds: float | None) -> str:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 59.5:
         return f"{seconds:.2g} s"
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[str] = []
     for unit, size in _UNITS:
         whole, left = divmod(left, size)
         if whole or parts:
@@ -80,7 +82,8 @@ def sentence(text: object) -> str:
 
 def preview(payload: object) -> str:
     """One line. A payload that was cut on its way here is already the start of its JSON."""
-    return (payload if isinstance(payload, str) else _json_start(payload, 160, None))[:160]
+    text = payload if isinstance(payload, str) else _json_start(payload, MAX_PREVIEW, None)
+    return text[:MAX_PREVIEW]
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,10 @@ class Excerpt:
 
 def excerpt(value: object) -> Excerpt:
     """At most `MAX_SHOWN` characters, whatever the value's size."""
-    text = _json_start(value, MAX_SHOWN, 2)
+    try:
+        text = _json_start(value, MAX_SHOWN, 2)
+    except TypeError:  # a result that came back as its annotated type
+        text = _json_start(to_plain(value), MAX_SHOWN, 2)
     tokens = [(token.lastgroup, token[0]) for token in _TOKENS.finditer(text[:MAX_SHOWN])]
     return Excerpt(tokens, len(text) > MAX_SHOWN)
 
@@ -101,7 +107,7 @@ def excerpt(value: object) -> Excerpt:
 def _json_start(value: object, length: int, indent: int | None) -> str:
     """More than `length` characters only if there are more."""
     text = ""
-    encoder = json.JSONEncoder(ensure_ascii=False, indent=indent, default=to_plain)
+    encoder = json.JSONEncoder(ensure_ascii=False, indent=indent)
     for piece in encoder.iterencode(value):
         text += piece[: length + 1]
         if len(text) > length:

@@ -23,10 +23,13 @@ from queuety_async import (
 )
 from queuety_async.dashboard.addresses import job_id, meta_filter, prefix_of, url
 from queuety_async.dashboard.charts import charts
+from queuety_async.dashboard.formats import MAX_PREVIEW
 from queuety_async.dashboard.rendering import render
 
 PAGE_SIZE = 50
 _CHILDREN_SHOWN = 10
+_LIMITS_SHOWN = 20
+_BEHIND_AFTER = 300
 _PERIODS = {"15m": 15, "1h": 60, "6h": 360, "24h": 1440}
 _FILTERS = ("status", "queue", "handler", "meta", "parent")
 _FAULTS: dict[type[Exception], tuple[int, str]] = {
@@ -50,6 +53,7 @@ class Pages:
             raise ConfigurationError(f"the period must be one of {', '.join(_PERIODS)}")
         queues = await self.app.queues()
         metrics = await self.app.metrics(_PERIODS[period])
+        limits = await self.app.limits(_LIMITS_SHOWN + 1)
         waits = [queue.oldest_wait for queue in queues if queue.oldest_wait is not None]
         return self._show(
             request,
@@ -59,10 +63,12 @@ class Pages:
             queues=queues,
             totals=_totals(queues),
             oldest_wait=max(waits, default=None),
+            behind=[queue for queue in queues if _is_behind(queue)],
             activity=metrics.total,
             charts=charts(metrics),
             handlers=sorted(metrics.handlers.items(), key=lambda pair: -pair[1].count),
-            limits=await self.app.limits(),
+            limits=limits[:_LIMITS_SHOWN],
+            has_more_limits=len(limits) > _LIMITS_SHOWN,
             workers=await self.app.workers(),
         )
 
@@ -135,10 +141,17 @@ class Pages:
             parent=job_id(filters["parent"]) if "parent" in filters else None,
             limit=limit,
             before=before,
+            cut_at=MAX_PREVIEW,
         )
 
     def _show(self, request: Request, page: str, **facts: object) -> Response:
         return render(request, page, 200, read_only=self.read_only, **facts)
+
+
+def _is_behind(queue: QueueRecord) -> bool:
+    """A long wait that neither a pause nor a missing worker explains."""
+    explained = queue.paused or queue.unserved_handlers
+    return not explained and (queue.oldest_wait or 0) >= _BEHIND_AFTER
 
 
 def _totals(queues: Iterable[QueueRecord]) -> Counter[JobStatus]:

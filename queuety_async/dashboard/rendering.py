@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse
 
 from queuety_async.dashboard import formats
 from queuety_async.dashboard.actions import notice
-from queuety_async.dashboard.addresses import prefix_of, url
+from queuety_async.dashboard.addresses import meta_term, prefix_of, url
 
 _TEMPLATES = Environment(
     loader=PackageLoader("queuety_async.dashboard"),
@@ -18,7 +18,11 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= {"NOTHING": formats.NOTHING, "MAX_SHOWN": formats.MAX_SHOWN}
+_TEMPLATES.globals |= {
+    "meta_term": meta_term,
+    "NOTHING": formats.NOTHING,
+    "MAX_SHOWN": formats.MAX_SHOWN,
+}
 _TEMPLATES.filters |= {
     "counted": formats.counted,
     "duration": formats.duration,

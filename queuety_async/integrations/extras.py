@@ -10,8 +10,9 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
         raise ModuleNotFoundError(
-            f"{error.name} is not installed; it comes with the {extra!r} extra. "
+            f"{package} is not installed; it comes with the {extra!r} extra. "
             f'In your clone of queuety-async, run: pip install ".[{extra}]"',
             name=error.name,
         ) from None

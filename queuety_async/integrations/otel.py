@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from queuety_async import values
 from queuety_async.dispatch.pending import MAX_META_VALUE, PendingJob
 from queuety_async.errors import JobTimeout
 from queuety_async.integrations.extras import needs_extra
 from queuety_async.jobs.control import Snooze
 from queuety_async.jobs.middleware import CallNext, Middleware
 from queuety_async.jobs.running import RunningJob
+from queuety_async.ledger.outcomes import ErrorText
 from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.workflows.driver import StepFailure, Suspension
 
@@ -22,7 +22,6 @@ __all__ = ["Tracing"]
 
 # Keeps the propagators' fields apart from the application's own labels.
 _META_PREFIX = "otel."
-_MAX_DESCRIPTION = 1000
 
 
 class Tracing(Middleware):
@@ -86,7 +85,9 @@ class Tracing(Middleware):
             pending.with_meta(**{_META_PREFIX + key: text for key, text in fitting.items()})
             yield
         except Exception as error:
-            _mark_failed(span, error)
+            # The caller gets the error itself, and a batch would repeat its text for every job.
+            span.set_attribute("error.type", type(error).__name__)
+            span.set_status(StatusCode.ERROR)
             raise
         finally:
             span.end()
@@ -109,7 +110,8 @@ def _conclude(span: Span, job: RunningJob, error: BaseException | None) -> None:
         outcome = "completed"
     elif interruption is Interruption.TIMEOUT:
         outcome = "failed"
-        _mark_failed(span, JobTimeout("the attempt ran past its timeout"))
+        timeout = JobTimeout("the attempt ran past its timeout")
+        _mark_failed(span, timeout.with_traceback(error.__traceback__ if error else None))
     elif interruption is not None:
         outcome = "cancelled" if interruption is Interruption.CANCELLED else "interrupted"
     elif error is None:
@@ -118,12 +120,20 @@ def _conclude(span: Span, job: RunningJob, error: BaseException | None) -> None:
         outcome = "snoozed" if isinstance(error, Snooze) else "suspended"
     else:
         outcome = "failed"
-        cause = error.error if isinstance(error, StepFailure) else error
-        _mark_failed(span, cause)
-        span.record_exception(cause)
+        _mark_failed(span, error.error if isinstance(error, StepFailure) else error)
     span.set_attribute("messaging.queuety.outcome", outcome)
 
 
 def _mark_failed(span: Span, error: BaseException) -> None:
-    span.set_attribute("error.type", type(error).__qualname__)
-    span.set_status(StatusCode.ERROR, values.printable(str(error), _MAX_DESCRIPTION))
+    # Unlike `record_exception`, this is bounded, and survives an error whose `__str__` raises.
+    text = ErrorText.of(error)
+    span.set_attribute("error.type", text.type)
+    span.set_status(StatusCode.ERROR, text.message)
+    span.add_event(
+        "exception",
+        {
+            "exception.type": text.type,
+            "exception.message": text.message,
+            "exception.stacktrace": text.traceback,
+        },
+    )

@@ -1,0 +1,75 @@
+import pytest
+
+from tests.dashboard.visiting import PREFIX, Doomed, Double, Reviewed, visitor, words
+from tests.support.queues import counts
+
+
+async def test_a_job_is_cancelled_retried_and_deleted(app, client):
+    job_id = await app.dispatch(Double(1))
+    assert "The job was cancelled." in words(await client.post(f"/jobs/{job_id}/cancel"))
+    assert await counts(app) == {"cancelled": 1}
+    assert "The job is due now." in words(await client.post(f"/jobs/{job_id}/retry"))
+    assert await counts(app) == {"pending": 1}
+    response = await client.post(f"/jobs/{job_id}/delete")
+    assert "The job was deleted." in words(response)
+    assert response.url.path == f"{PREFIX}/jobs"
+    assert await counts(app) == {}
+
+
+async def test_a_delayed_job_can_be_run_now(app, client):
+    job_id = await app.dispatch(Double(1)).delay(600)
+    assert "Run now" in words(await client.get(f"/jobs/{job_id}"))
+    assert "Run now" not in words(await client.post(f"/jobs/{job_id}/retry"))
+    assert await app.flush() == 1
+
+
+async def test_buried_jobs_are_retried_for_one_queue_or_for_all(app, client):
+    await app.batch(app.dispatch(Doomed()).on_queue(queue) for queue in "abc")
+    await app.flush()
+    assert "Retried 1 buried job." in words(await client.post("/retry-buried", data={"queue": "a"}))
+    assert await counts(app, "a") == {"pending": 1}
+    assert "Retried 2 buried jobs." in words(await client.post("/retry-buried"))
+
+
+async def test_a_queue_of_any_name_is_paused_and_resumed(app, client):
+    name = "eu/é & co?#"
+    await app.dispatch(Double(1)).on_queue(name)
+    assert f"{name} Paused" in words(await client.post("/pause", data={"queue": name}))
+    assert await app.flush() == 0
+    await client.post("/resume", data={"queue": name})
+    assert await app.flush() == 1
+
+
+@pytest.mark.parametrize(("text", "value"), [('{"ok": true}', {"ok": True}), (" ", None)])
+async def test_a_signal_reaches_its_workflow(app, client, text, value):
+    job_id = await app.dispatch(Reviewed())
+    await app.flush()
+    sent = await client.post(f"/jobs/{job_id}/signal", data={"name": "review", "payload": text})
+    assert "The signal was sent." in words(sent)
+    await app.flush()
+    assert await app.result(job_id) == value
+
+
+@pytest.mark.parametrize(
+    ("path", "form", "status", "message"),
+    [
+        ("/jobs/1/cancel", {}, 409, "Job 1 is completed, so it cannot be cancelled"),
+        ("/jobs/2/retry", {}, 404, "There is no job 2"),
+        ("/jobs/1/signal", {"name": "go", "payload": "{oops"}, 400, "payload is not JSON"),
+        ("/jobs/1/signal", {"name": "go", "payload": "[" * 9999}, 400, "payload is not JSON"),
+        ("/jobs/1/signal", {"name": "go", "payload": "1" * 2**21}, 413, "1 MiB at most"),
+        ("/jobs/1/signal", {}, 400, "name must be a non-empty string"),
+        ("/pause", {}, 400, "must be a non-empty string"),
+    ],
+)
+async def test_a_change_that_cannot_be_made_says_why(sqlite_app, path, form, status, message):
+    await sqlite_app.dispatch(Double(1))
+    await sqlite_app.flush()
+    async with visitor(sqlite_app) as client:
+        assert message in words(await client.post(path, data=form), status)
+
+
+async def test_a_link_cannot_put_its_own_words_in_a_notice(sqlite_app):
+    async with visitor(sqlite_app) as client:
+        for query in ("done=ring+us", "done=retry-buried&count=ring+us"):
+            assert "toast" not in (await client.get(f"/?{query}")).text

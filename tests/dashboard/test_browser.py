@@ -1,0 +1,210 @@
+"""The dashboard in Chromium. The tests share one browser, and so one event loop."""
+
+import asyncio
+import shutil
+import socket
+from contextlib import asynccontextmanager, nullcontext
+
+import pytest
+import pytest_asyncio
+import uvicorn
+from playwright.async_api import async_playwright, expect
+from starlette.responses import HTMLResponse
+
+from tests.dashboard.visiting import PAGES, PREFIX, Doomed, Double, Reviewed, mounted
+from tests.support.needs import missing_program
+from tests.support.queues import PATIENCE, counts
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+expect.set_options(timeout=PATIENCE * 1000)
+
+MARKUP = """"'><img src=x onerror=alert(1)></pre></title>{{7*7}}"""
+
+
+class Server(uvicorn.Server):
+    capture_signals = nullcontext
+
+
+@asynccontextmanager
+async def listening(site):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = Server(uvicorn.Config(site, lifespan="off", ws="none", log_config=None))
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            await serving
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        missing_program("the dashboard's browser tests need Chromium: `apt install chromium`")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium)
+        yield browser
+        await browser.close()
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def app(sqlite_database):
+    async with sqlite_database.app() as app:
+        yield app
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def home(app):
+    async with listening(mounted(app)) as origin:
+        yield origin + PREFIX
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser, home):
+    """A page on which no script may fail and nothing may break the content security policy."""
+    async with await browser.new_context() as context:
+        page, faults = await context.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        await page.clock.install()
+        yield page
+    assert faults == []
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def refresh(page):
+    """Let one refresh fall due, and wait until the page has dealt with its answer."""
+    await page.evaluate("delete document.getElementById('live').dataset.state")
+    await page.clock.fast_forward(61_000)
+    await expect(page.locator("#live[data-state]")).to_be_attached()
+
+
+async def test_markup_in_names_payloads_and_errors_stays_text_and_fits_a_phone(app, home, page):
+    name = MARKUP + "x" * 80
+
+    @app.handler(name, queue=name, max_attempts=1, rate_limit=(5, 600, name))
+    async def fail(payload):
+        raise ValueError(name)
+
+    app.schedule(name, cron="0 0 29 2 *", name=name)
+    await app.dispatch(name, {name: name}).with_meta(**{name: name})
+    await app.flush()
+    await page.set_viewport_size({"width": 360, "height": 700})
+    fetched = []
+    page.on("response", lambda response: fetched.append(response))
+    async with app.worker([name]):
+        for path in PAGES:
+            await page.goto(home + path)
+            await expect(page.locator("main")).to_contain_text(name)
+            await expect(page.locator("main img")).to_have_count(0)
+            assert await page.evaluate("document.documentElement.scrollWidth") == 360, path
+    assert [r.url for r in fetched if r.status >= 400 or not r.url.startswith(home)] == []
+
+
+async def test_a_refresh_keeps_the_readers_scroll_and_focus(app, home, page):
+    await app.batch(app.dispatch(Double(n)).on_queue(f"q{n:02}") for n in range(40))
+    await page.goto(home)
+    pause = button(page, "Pause q30")
+    await pause.focus()
+    before = await pause.bounding_box()
+    assert await page.evaluate("scrollY") > 0
+
+    await app.batch([app.dispatch(Double(1)).on_queue(name) for name in ("a", "q30", "q31b")])
+    await app.delete(30)
+    await refresh(page)
+    await expect(page.locator("#queue-q30 td").nth(1)).to_have_text("2")
+    names = [queue.name for queue in await app.queues()]
+    await expect(page.locator("#queues tbody .name")).to_have_text(names)
+    await expect(pause).to_be_focused()
+    assert (await pause.bounding_box())["y"] == pytest.approx(before["y"], abs=before["height"] * 2)
+
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("status")).to_contain_text("The queue is paused")
+    assert [queue.name for queue in await app.queues() if queue.paused] == ["q30"]
+
+
+async def test_a_half_typed_signal_survives_a_refresh_and_is_then_sent(app, home, page):
+    job_id = await app.dispatch(Reviewed())
+    await app.flush()
+    await page.goto(f"{home}/jobs/{job_id}")
+    await page.get_by_label("JSON").fill('{"path": "a')
+    await app.signal(job_id, "early")
+    await refresh(page)
+    await expect(page.locator("#unread")).to_contain_text("early")
+    await page.keyboard.type('/b"}\n')
+    await expect(page.get_by_role("status")).to_have_text("The signal was sent.")
+
+    await app.flush()
+    await refresh(page)
+    await expect(page.locator("#result")).to_contain_text('"path": "a/b"')
+    await expect(page.locator("#live")).to_be_hidden()
+
+
+async def test_refreshing_can_be_paused_and_says_when_it_fails(app, home, page):
+    await page.goto(home)
+    await button(page, "Live").click()
+    await app.dispatch(Double(1))
+    await page.clock.fast_forward(61_000)
+    await expect(page.get_by_text("No queues yet")).to_be_visible()
+    await button(page, "Paused").click()
+    await expect(page.locator("#queue-default")).to_be_visible()
+
+    await page.context.set_offline(True)
+    await refresh(page)
+    await expect(button(page, "Offline")).to_be_visible()
+    await expect(page.locator("#queue-default")).to_be_visible()
+    await page.context.set_offline(False)
+    await refresh(page)
+    await expect(button(page, "Live")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("path", "asks", "confirms", "after"),
+    [
+        ("/jobs/1", "Delete", "Delete job", {"pending": 1}),
+        ("/jobs/2", "Cancel", "Cancel job", {"buried": 1, "cancelled": 1}),
+        ("/jobs?status=buried", "Retry all buried", "Retry them", {"pending": 2}),
+    ],
+)
+async def test_a_destructive_action_asks_first(app, home, page, path, asks, confirms, after):
+    await app.batch([Doomed(), app.dispatch(Double(1)).delay(600)])
+    await app.flush()
+    await page.goto(home + path)
+    await button(page, asks).press("Enter")
+    await expect(button(page, "Go back")).to_be_focused()
+    await page.keyboard.press("Escape")
+    await expect(button(page, asks)).to_be_focused()
+    assert await counts(app) == {"buried": 1, "pending": 1}
+
+    await button(page, asks).click()
+    await button(page, confirms).click()
+    await expect(page.get_by_role("status")).to_be_visible()
+    assert await counts(app) == after
+
+
+async def test_the_keyboard_finds_a_job_and_the_address_drops_its_token(app, home, page):
+    job_id = await app.dispatch(Double(1))
+    await page.goto(f"{home}/?period=6h&token=secret")
+    await expect(page).to_have_url(f"{home}/?period=6h")
+    await page.keyboard.type(f"/{job_id}\n")
+    await expect(page).to_have_url(f"{home}/jobs/{job_id}")
+
+
+async def test_a_form_on_another_origin_changes_nothing(app, home, page):
+    job_id = await app.dispatch(Double(1))
+    form = HTMLResponse(f'<form method="post" action="{home}/jobs/{job_id}/delete"><button>Go')
+    async with listening(form) as elsewhere:
+        await page.goto(elsewhere)
+        await button(page, "Go").click()
+        await expect(page.get_by_text("only from the dashboard's own pages")).to_be_visible()
+    assert await counts(app) == {"pending": 1}
+
+
+async def test_the_colours_follow_the_readers_system(home, page):
+    await page.goto(home)
+    await expect(page.locator("body")).to_have_css("background-color", "rgb(247, 248, 250)")
+    await page.emulate_media(color_scheme="dark")
+    await expect(page.locator("body")).to_have_css("background-color", "rgb(14, 16, 21)")
