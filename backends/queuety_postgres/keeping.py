@@ -12,8 +12,9 @@ from queuety_postgres.session import Session
 
 
 class Keeping:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, stays_open: bool = False) -> None:
         self.session = session
+        self.stays_open = stays_open  # it is the application's transaction, not ours
         self.topics: set[str] = set()
 
     def announce(self, topic: str) -> None:

@@ -11,6 +11,9 @@ from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState, Usage
 from queuety_async.storage.records import Where
 from queuety_postgres.keeping import Keeping, clause, columns, transposed
 
+# Frees the locks of a process that froze between two statements.
+IDLE_TIMEOUT = "set local idle_in_transaction_session_timeout = '5s'"
+
 _STATE = columns(JobState)
 _CHUNK = 250  # finding a position costs more the longer the array
 _changing = attrgetter("id", *CHANGING_FIELDS)
@@ -98,6 +101,8 @@ class Moving(Keeping):
         return await self._states(_HELD, worker_id)
 
     async def save(self, jobs: Sequence[JobState]) -> None:
+        if self.stays_open:  # a handler's transaction, which has only its commit left to do
+            await self.session.script(IDLE_TIMEOUT)
         for start in range(0, len(jobs), _CHUNK):
             rows = map(_changing, jobs[start : start + _CHUNK])
             await self.session.fetch(_SAVE, *zip(*rows, strict=True))

@@ -14,7 +14,7 @@ import asyncpg
 from queuety_async.errors import ConfigurationError, Contended, SchemaError, StorageUnavailable
 from queuety_async.settings import Settings
 from queuety_postgres.address import Address
-from queuety_postgres.session import Session
+from queuety_postgres.session import Row, Session
 
 T = TypeVar("T")
 
@@ -98,11 +98,10 @@ class Pool:
 
     async def connect(self) -> Session:
         connection = None
+        patience = self._address.connect_timeout or self._deadline
         try:
-            async with asyncio.timeout(self._address.connect_timeout or self._deadline):
-                connection = await asyncpg.connect(
-                    self._address.dsn, statement_cache_size=0 if self.behind_pooler else 200
-                )
+            async with asyncio.timeout(patience):
+                connection = await self._dial(patience)
                 # A pooler makes up the process id. Prepared statements do not survive behind it.
                 probe = f"select where pg_backend_pid() = {connection.get_server_pid()}"
                 if self.behind_pooler or await connection.execute(probe) == "SELECT 1":
@@ -142,6 +141,19 @@ class Pool:
         self._closed = True
         self._drop_idle()
 
+    async def _dial(self, patience: float) -> "asyncpg.Connection[Row]":
+        # Cancelled in its TLS negotiation, asyncpg leaves a failed future for the loop to report.
+        cache_size = 0 if self.behind_pooler else 200
+        dialling = asyncio.create_task(
+            asyncpg.connect(self._address.dsn, statement_cache_size=cache_size, timeout=patience)
+        )
+        try:
+            return await asyncio.shield(dialling)
+        except asyncio.CancelledError:
+            dialling.add_done_callback(_hang_up)
+            await asyncio.wait([dialling], timeout=_TICK)
+            raise
+
     def _drop_idle(self) -> None:
         while self._idle:
             self._idle.pop().connection.terminate()
@@ -154,3 +166,8 @@ class Pool:
                 session.connection.terminate()
         loop = asyncio.get_running_loop()
         self._watchdog = loop.call_later(_TICK, self._watch) if self._watched else None
+
+
+def _hang_up(dialling: "asyncio.Task[asyncpg.Connection[Row]]") -> None:
+    if not dialling.cancelled() and dialling.exception() is None:
+        dialling.result().terminate()

@@ -75,8 +75,6 @@ async def insert_jobs(
 
 
 class Producing(Keeping):
-    stays_open = False
-
     async def insert(self, jobs: Sequence[NewJob]) -> list[int]:
         self.topics |= topics_of(jobs)
         return await insert_jobs(self.session, jobs) if jobs else []

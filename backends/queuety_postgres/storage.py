@@ -15,18 +15,17 @@ from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T, Tra
 from queuety_async.storage.toolkit import driver_connection, read_migrations, topics_of
 from queuety_postgres.address import parse_address
 from queuety_postgres.inspecting import Inspecting
-from queuety_postgres.moving import Moving
+from queuety_postgres.moving import IDLE_TIMEOUT, Moving
 from queuety_postgres.pool import DRIVER_ERRORS, MISSING_SCHEMA, Pool
 from queuety_postgres.producing import Producing, insert_jobs
 from queuety_postgres.session import Row, Session, in_schema
 from queuety_postgres.wakeups import Wakeups, notify
 
-# Plans are pinned to the indexes, since a queue's statistics are always out of date. The idle
-# timeout frees the locks of a process that froze between two statements.
-_PINS = """
+# Plans are pinned to the indexes, since a queue's statistics are always out of date.
+_PINS = f"""
 set local enable_seqscan = off; set local enable_bitmapscan = off; set local enable_sort = off;
 set local jit = off; set local plan_cache_mode = force_generic_plan;
-set local lock_timeout = '1s'; set local idle_in_transaction_session_timeout = '5s'"""
+set local lock_timeout = '1s'; {IDLE_TIMEOUT}"""
 _BEGIN_READ = f"begin isolation level repeatable read read only; {_PINS}"
 _BEGIN_WRITE = f"begin isolation level read committed; {_PINS}"
 
@@ -169,8 +168,7 @@ class PostgresStorage:
         if not driver.is_in_transaction():
             async with driver.transaction():
                 return await self.join(driver, procedure)
-        transaction = PostgresTransaction(Session(driver, self._settings.schema))
-        transaction.stays_open = True
+        transaction = PostgresTransaction(Session(driver, self._settings.schema), stays_open=True)
         try:
             result = await procedure(transaction)
         except MISSING_SCHEMA:

@@ -1,6 +1,7 @@
 """One app's code and settings, and the way from any thread or event loop to its database."""
 
 import asyncio
+import inspect
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -10,7 +11,7 @@ import anyio
 
 from queuety_async.dispatch.dispatcher import Dispatcher
 from queuety_async.dispatch.draft import Draft
-from queuety_async.errors import InvalidState
+from queuety_async.errors import ConfigurationError, InvalidState
 from queuety_async.jobs.context import OPEN_RUNTIMES
 from queuety_async.jobs.definition import Definition, forget_classes
 from queuety_async.jobs.middleware import Middleware
@@ -47,7 +48,7 @@ class Runtime:
     ) -> None:
         self.settings = settings
         self.middleware = middleware
-        self.resources = resources
+        self.resources = _checked_resources(resources)
         self.registry = Registry()
         self.schedules: dict[str, Schedule] = {}
         self.dispatcher = Dispatcher(self)
@@ -168,6 +169,17 @@ class Runtime:
     def _storage(self) -> Storage:
         other = next(filter(_usable, tuple(self.databases.values())), None)
         return storage_for(self.settings) if other is None else other.storage.sibling()
+
+
+def _checked_resources(resources: Resources | None) -> Resources | None:
+    undecorated = inspect.isasyncgenfunction(resources) or inspect.iscoroutinefunction(resources)
+    called = hasattr(type(resources), "__aenter__")
+    if resources is not None and (undecorated or called or not callable(resources)):
+        raise ConfigurationError(
+            "resources must be a function that gives an async context manager, such as one "
+            "decorated with @asynccontextmanager; pass it uncalled"
+        )
+    return resources
 
 
 def _usable(database: Database) -> bool:

@@ -38,6 +38,8 @@ async def driver_connection(connection: Any) -> tuple[Any, Any]:
     if hasattr(connection, "sync_session") or hasattr(connection, "session_factory"):
         connection = await connection.connection()
     if hasattr(connection, "get_raw_connection"):
+        if not connection.in_transaction():
+            await connection.begin()  # or its commit() would think that there is nothing to do
         return (await connection.get_raw_connection()).driver_connection, connection
     return connection, None
 
