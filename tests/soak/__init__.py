@@ -1,0 +1,1 @@
+"""Workers and producers under random faults, checked against a journal kept outside the queue."""

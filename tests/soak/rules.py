@@ -1,0 +1,8 @@
+"""What the soak's processes and its ledger agree on."""
+
+LEASE = 3
+WORKERS = 4
+PRODUCERS = 2
+FAN_OUT = 3
+GROUP_LIMIT = 2
+WRITES = "soak_writes"
