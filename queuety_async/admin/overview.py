@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
+import anyio.to_thread
+
 from queuety_async import values
 from queuety_async.admin.records import (
     LimitRecord,
@@ -121,6 +123,11 @@ async def metrics(database: Database, minutes: int | None) -> Metrics:
     with suppress(StorageUnavailable):
         await database.save_figures()
     period, rows = await database.read(read)
+    # A week of a busy queue takes seconds to sum, and the caller may be a web server.
+    return await anyio.to_thread.run_sync(_summed, minutes, period, rows)
+
+
+def _summed(minutes: int | None, period: range, rows: Iterable[Figures]) -> Metrics:
     by_minute: defaultdict[int, Activity] = defaultdict(Activity)
     by_kind: defaultdict[tuple[str, str], Activity] = defaultdict(Activity)
     for row in rows:

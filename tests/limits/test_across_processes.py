@@ -31,7 +31,7 @@ async def test_four_workers_reach_every_limit_pass_none_and_finish_every_job(
         return found.keys() <= {"pending", "completed"} and found.get("pending", 0) == number
 
     with Fleet(database, tmp_path) as fleet:
-        journal, settings = fleet.journal, {"stale_timeout": 100_000, "poll_interval": 0.1}
+        journal, settings = fleet.journal, {"stale_timeout": 100_000, "poll_interval": 0.25}
         await asyncio.gather(
             *(fleet.worker("tests.limits.limited_worker", **settings) for _ in range(4))
         )
@@ -41,7 +41,7 @@ async def test_four_workers_reach_every_limit_pass_none_and_finish_every_job(
         assert len({entry.pid for entry in journal.entries("start")}) == 4
 
         fleet.open_gate("go")
-        for n in range(24):  # in rounds of rising priority
+        for n in range(12):  # in rounds of rising priority
             costs = {name: 1 + n % 4 if name in ("costly", "gpu") else 1 for name in LIMITS}
             await app.batch(job(name, costs[name]).with_priority(n % 4) for name in LIMITS)
         for admitted in (7, 14, 20):

@@ -11,6 +11,7 @@ BOUNDARIES = {
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)  # twenty processes start, one after another
 async def test_each_child_is_dispatched_once_wherever_the_worker_is_killed(app, database, tmp_path):
     async def is_over():
         return (await app.get(job_id)).finished_at is not None
