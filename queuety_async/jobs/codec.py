@@ -34,7 +34,7 @@ def _from_custom(value: Any) -> object:
 
 
 def _to_custom(kind: Any, value: object) -> object:
-    if isinstance(kind, _Either):
+    if isinstance(kind, _Either | _Record):
         return kind.convert(value)
     if isinstance(kind, type) and issubclass(kind, PurePath) and isinstance(value, str):
         return kind(value)
@@ -62,8 +62,32 @@ class _Either(type):
         raise TypeError(f"{values.brief(value)} fits no member of its union")
 
 
+class _Record(type):
+    """A dataclass that has such a union among its fields."""
+
+    dataclass: type
+    hints: dict[str, Any]
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return True
+
+    def convert(cls, value: object) -> object:
+        if not isinstance(value, dict):
+            raise TypeError(f"{values.brief(value)} is not a {cls.dataclass.__name__}")
+        stored = [f.name for f in dataclasses.fields(cls.dataclass) if f.init and f.name in value]
+        return cls.dataclass(
+            **{name: decoder(cls.hints[name]).decode(encode(value[name])) for name in stored}
+        )
+
+
 def decodable(annotation: Any) -> Any:
     """The annotation in a form that msgspec accepts."""
+    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        try:
+            msgspec.json.Decoder(annotation)
+        except TypeError:
+            hints = typing.get_type_hints(annotation)
+            return _Record("Record", (), {"dataclass": annotation, "hints": hints})
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (typing.Union, types.UnionType):
         members = tuple(map(decodable, arguments))

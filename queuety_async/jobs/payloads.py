@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -17,6 +17,8 @@ from queuety_async.jobs import codec
 def dump_dict(handler: str, payload: object) -> tuple[bytes, int]:
     """A handler-style payload as JSON, and its fingerprint."""
     if not isinstance(payload, dict):
+        if isinstance(payload, Mapping):
+            return dump_dict(handler, dict(payload))
         raise InvalidJob(f"the payload of {handler!r} must be a dict, not {values.brief(payload)}")
     try:
         encoded = codec.encode_bounded("the payload", payload)
@@ -47,7 +49,7 @@ class Fields:
         for name, annotation in self._types.items():
             try:
                 codec.decoder(annotation)
-            except codec.MISFITS as error:
+            except (NameError, *codec.MISFITS) as error:
                 raise InvalidJob(
                     f"{cls.__name__}.{name} has a type that JSON cannot carry: {error}"
                 ) from None
@@ -56,7 +58,9 @@ class Fields:
         ]
         self._shape = msgspec.defstruct(cls.__name__, shape, kw_only=True)
         self._decode = codec.decoder(self._shape).decode
-        self._has_own_init = _has_own_init(cls)
+        declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        self._derived = [field.name for field in declared if field.compare and not field.init]
+        self._may_change = bool(self._derived) or _has_own_init(cls)
 
     def dump(self, handler: str, job: object) -> tuple[bytes, int]:
         try:
@@ -80,8 +84,8 @@ class Fields:
             raise InvalidJob(f"the payload of {self._cls.__name__} cannot be stored as JSON")
         if len(encoded) > codec.SHALLOW:
             _check_depth(self._cls.__name__, fields, encoded)
-        if self._has_own_init:
-            self._check_rebuilt(fields, encoded)
+        if self._may_change:
+            self._check_rebuilt(job, fields, encoded)
         return encoded, codec.fingerprint(handler, arrives)
 
     def load(self, encoded: str | bytes) -> Any:
@@ -94,7 +98,7 @@ class Fields:
     def names(self) -> list[str]:
         return list(self._types)
 
-    def _check_rebuilt(self, fields: dict[str, Any], encoded: bytes) -> None:
+    def _check_rebuilt(self, job: object, fields: dict[str, Any], encoded: bytes) -> None:
         """A worker runs `__init__` again, on values that have already been through it."""
         rebuilt = self.load(encoded)
         for name, value in fields.items():
@@ -103,6 +107,12 @@ class Fields:
                     f"{self._cls.__name__}.{name} is changed whenever the job is made, so a worker "
                     f"would see {values.brief(again)}, not {values.brief(value)}: "
                     "keep it as it is given"
+                )
+        for name in self._derived:
+            if not codec.alike(getattr(job, name, None), getattr(rebuilt, name, None)):
+                raise InvalidJob(
+                    f"{self._cls.__name__}.{name} has init=False, so it is not stored and a worker "
+                    "would see another value: remove that, or add compare=False if it is meant"
                 )
 
     def _default(self, parameter: inspect.Parameter) -> Any:
@@ -130,7 +140,7 @@ def _annotations(cls: type, parameters: list[inspect.Parameter]) -> dict[str, An
     initialiser: Callable[..., None] = cls.__init__  # type: ignore[misc]
     try:
         if dataclasses.is_dataclass(cls):
-            hints = typing.get_type_hints(cls)
+            hints = _class_hints(cls, {parameter.name for parameter in parameters})
         if any(parameter.name not in hints for parameter in parameters):
             hints |= typing.get_type_hints(initialiser)
     except NameError as error:
@@ -145,6 +155,17 @@ def _annotations(cls: type, parameters: list[inspect.Parameter]) -> dict[str, An
                 "with a type annotation"
             )
     return {parameter.name: hints[parameter.name] for parameter in parameters}
+
+
+def _class_hints(cls: type, names: set[str]) -> dict[str, Any]:
+    """Only these: a `ClassVar` may well have a type that is imported just for type checkers."""
+    hints: dict[str, Any] = {}
+    for base in reversed(cls.__mro__):
+        own = {name: kind for name, kind in inspect.get_annotations(base).items() if name in names}
+        holder = type(base.__name__, (), {"__annotations__": own, "__module__": base.__module__})
+        nested = {name: value for name, value in vars(base).items() if name not in names}
+        hints |= typing.get_type_hints(holder, localns=nested)
+    return hints
 
 
 def _check_depth(owner: str, fields: dict[str, Any], encoded: bytes) -> None:

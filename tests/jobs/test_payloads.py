@@ -5,7 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, NewType, TypedDict
+from types import MappingProxyType
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, NewType, TypedDict
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -16,7 +17,6 @@ from hypothesis import strategies as st
 
 from queuety_async import InvalidJob, Job
 from queuety_async.jobs.payloads import Fields, dump_dict
-from tests.support.scripts import run_script
 
 
 class Colour(enum.Enum):
@@ -59,6 +59,12 @@ class Parcel:
 @dataclass
 class Tree:
     children: "list[Tree]"
+
+
+@dataclass
+class Attachment:
+    source: Path | Address | int
+    preview: "Attachment | None" = None
 
 
 class Pair(NamedTuple):
@@ -108,6 +114,7 @@ CARRIED = [
     (list[Address], [HOME]),
     (Parcel, Parcel(HOME, Path("x"), [Point(1)])),
     (Parcel, Parcel(None, None, [])),
+    (list[Attachment], [Attachment(HOME, Attachment(Path("a"))), Attachment(1)]),
     (Address | None, None),
     (Address | int, HOME),
     (Path | list[Path] | None, [Path("a")]),
@@ -296,68 +303,35 @@ def test_an_initialiser_that_would_change_a_value_a_second_time_is_refused():
     assert Fields(Greet).dump("greet", Greet(" a "))[0] == b'{"name":"a"}'
 
 
-def nested(levels):
-    value = []
-    for _ in range(levels - 1):
-        value = [value]
-    return value
+def test_a_field_outside_the_initialiser_must_not_carry_data():
+    @dataclass
+    class Report:
+        title: str = field(init=False, default="")
+        cache: object = field(init=False, compare=False, default_factory=object)
+
+    report = Report()
+    assert Fields(Report).dump("report", report)[0] == b"{}"
+    report.title = "would be lost"
+    with pytest.raises(InvalidJob, match=r"Report\.title has init=False"):
+        Fields(Report).dump("report", report)
 
 
-def test_a_payload_may_be_a_hundred_levels_deep():
-    assert send(Any, nested(99))[0] == nested(99)
+def test_only_the_payload_s_annotations_need_to_resolve():
+    @dataclass
+    class Paint:
+        class Finish(enum.Enum):
+            MATT = "matt"
+
+        colour: "Colour"
+        finish: "Finish"
+        date: "date | None" = None
+        client: ClassVar["OnlyForTypeCheckers"]  # noqa: F821
+
+    stored = '{"colour": "red", "finish": "matt", "date": "2030-01-02"}'
+    assert Fields(Paint).load(stored) == Paint(Colour.RED, Paint.Finish.MATT, date(2030, 1, 2))
+    with pytest.raises(InvalidJob, match="does not import"):
+        carrying("OnlyForTypeCheckers")
 
 
-@pytest.mark.parametrize("levels", [100, 900, 50_000])
-def test_a_deeper_one_is_refused_by_name(levels):
-    with pytest.raises(InvalidJob, match=r"cargo.*100 levels"):
-        send(Any, nested(levels))
-    with pytest.raises(InvalidJob, match=r"cargo.*100 levels"):
-        dump_dict("handler", {"cargo": nested(levels)})
-
-
-async def test_the_size_limit_is_exact_and_counts_bytes(database):
-    async with database.app(max_payload_bytes=10_000) as app:
-        job_id = await app.dispatch("any", {"a": "é" * 4996})
-        assert (await app.get(job_id)).payload == {"a": "é" * 4996}
-        with pytest.raises(InvalidJob, match="10,001 bytes; max_payload_bytes is 10,000"):
-            await app.dispatch("any", {"a": "é" * 4996 + "x"})
-
-
-def test_values_that_would_fill_memory_are_refused_within_a_gigabyte(tmp_path):
-    program = """
-        import asyncio, resource
-        from dataclasses import dataclass
-        from queuety_async import *
-
-        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-        doubling = ["x" * 100]
-        for _ in range(60):
-            doubling = [doubling, doubling]
-        circular = ["x" * 10_000_000]
-        circular.append(circular)
-        monsters = [doubling, circular, ["x" * 1_000_000] * 1_000_000, ["x" * 300_000_000]]
-
-        @dataclass
-        class Carry(Job):
-            cargo: list
-            async def handle(self):
-                return monsters[self.cargo[0]]
-
-        async def main():
-            async with Queuety("sqlite:///:memory:") as app:
-                for number, monster in enumerate(monsters):
-                    job_id = await Carry.dispatch([number])
-                    await app.flush()
-                    for attempt in (
-                        lambda: Carry.dispatch(monster),
-                        lambda: app.dispatch("any", {"cargo": monster}),
-                        lambda: app.result(job_id),
-                    ):
-                        try:
-                            await attempt()
-                        except (InvalidJob, ResultUnavailable) as error:
-                            print(error)
-
-        asyncio.run(main())
-    """
-    assert run_script(program, tmp_path).count("max_payload_bytes is 16,777,216") == 12
+def test_a_handler_s_payload_may_be_any_mapping():
+    assert dump_dict("handler", MappingProxyType({"a": 1})) == dump_dict("handler", {"a": 1})

@@ -1,0 +1,94 @@
+"""A user's program, for type checkers. Each line with an ignore is a mistake that they must see."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, ClassVar, assert_type
+
+from queuety_async import (
+    CallNext,
+    Handler,
+    Job,
+    JobRecord,
+    Middleware,
+    Priority,
+    Queuety,
+    RunningJob,
+    current_job,
+)
+
+
+class Timing(Middleware):
+    async def handle(self, job: RunningJob, call_next: CallNext) -> None:
+        await call_next(job)
+
+
+@asynccontextmanager
+async def resources() -> AsyncIterator[str]:
+    yield "a client"
+
+
+app = Queuety(resources=resources, middleware=[Timing()], stale_timeout=timedelta(minutes=1))
+
+
+@dataclass
+class SendEmail(Job):
+    to: str
+    subject: str = ""
+
+    tries = 5
+    backoff = [10, 30]
+    queue: ClassVar[str] = "mail"
+
+    @property
+    def concurrency_group(self) -> str:
+        return self.to
+
+    async def handle(self) -> None:
+        await current_job().progress(1, 2)
+
+    async def failed(self, exception: BaseException) -> None: ...
+
+    def middleware(self) -> list[Middleware]:
+        return [Timing()]
+
+
+class Count(Job[int]):
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def handle(self) -> int:
+        return len(self.text)
+
+
+class Resize(Handler):
+    async def handle(self, payload: dict[str, int]) -> None: ...
+
+    def config(self) -> dict[str, Any]:
+        return {"queue": "media"}
+
+
+@app.handler("ping", queue="net")
+async def ping(payload: dict[str, str]) -> str:
+    return payload["host"]
+
+
+async def main() -> None:
+    job_id = await SendEmail.dispatch("a", subject="Hi").with_priority(Priority.HIGH).delay(5)
+    assert_type(job_id, int)
+    assert_type(await SendEmail.dispatch_if(True, "a").on_queue("q"), int | None)
+    assert_type(Count.dispatch("a").blocking(), int)
+    assert_type(await app.dispatch_sync(Count("a")), int)
+    assert_type(await app.batch([Count("a"), Count.dispatch("b"), {"handler": "ping"}]), list[int])
+    assert_type(await app.get(job_id), JobRecord)
+    assert_type(await ping({}), str)
+    async with app.testing() as queue:
+        queue.assert_dispatched(SendEmail, to="a")
+
+    await SendEmail.dispatch(7)  # type: ignore[arg-type]
+    await SendEmail.dispatch()  # type: ignore[call-arg]
+    await SendEmail.dispatch("a", subjet="Hi")  # type: ignore[call-arg]
+    await Count.dispatch_unless(False, b"a")  # type: ignore[arg-type]
+    await Count.dispatch("a").delay("5m")  # type: ignore[arg-type]
+    Queuety(stale_timout=5)  # type: ignore[call-arg]
