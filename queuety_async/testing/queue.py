@@ -1,21 +1,21 @@
 """`app.testing()`: the real engine on an empty database in memory."""
 
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from queuety_async import values
 from queuety_async.dispatch.draft import Draft
-from queuety_async.dispatch.order import order_for
-from queuety_async.errors import InvalidState
+from queuety_async.errors import InvalidJob, InvalidState
 from queuety_async.jobs import codec
-from queuety_async.jobs.catalog import handler_name
-from queuety_async.jobs.context import OPEN_RUNTIMES
+from queuety_async.jobs.context import CURRENT_JOB, OPEN_RUNTIMES
+from queuety_async.jobs.definition import ClassDefinition, define_class
 from queuety_async.jobs.job import Job
 from queuety_async.ledger.manifest import ALL_QUEUES
 from queuety_async.runtime import Runtime
+from queuety_async.runtime.portal import Portal
 from queuety_async.schedules.schedule import register
 from queuety_async.storage.jobs import JobQuery
 from queuety_async.values import Duration
@@ -25,6 +25,8 @@ _SHOWN = 20
 
 
 class Dispatched(NamedTuple):
+    """A job that was stored under `app.testing()`. Its payload is plain JSON."""
+
     id: int
     handler: str
     queue: str
@@ -62,6 +64,8 @@ class TestQueue:
                 job.id, job.handler, job.queue, codec.decode(job.payload)
             )
         if errors and raise_errors:
+            for other in errors[1:_SHOWN]:
+                errors[0].add_note(f"The same flush also met {other!r}")
             raise errors[0]
         return attempts
 
@@ -74,21 +78,8 @@ class TestQueue:
     ) -> None:
         """That such a job was dispatched with these payload fields: `times` times, or at all."""
         __tracebackhide__ = True
-        expected = codec.to_plain(fields)
-        if isinstance(job_or_name, Job):
-            order = order_for(job_or_name)
-            handler, expected = order.handler, codec.decode(order.payload) | expected
-        elif isinstance(job_or_name, str):
-            handler = job_or_name
-        else:
-            handler = handler_name(job_or_name)
-        found = sum(
-            job.handler == handler
-            and all(
-                name in job.payload and job.payload[name] == expected[name] for name in expected
-            )
-            for job in self._jobs.values()
-        )
+        handler, expected = self._expectation(job_or_name, fields)
+        found = sum(job.handler == handler and self._has(job, expected) for job in self.dispatched)
         if not found if times is None else found != times:
             how_often = "at least once" if times is None else f"{times} time(s)"
             raise AssertionError(
@@ -103,11 +94,39 @@ class TestQueue:
             raise AssertionError(f"expected no job to be dispatched. {self._listing()}")
 
     def record(self, drafts: Iterable[Draft], ids: Sequence[int]) -> None:
+        if (parent := CURRENT_JOB.get()) and parent.id and parent.connection is not None:
+            return  # its transaction may yet roll back; `flush` finds those that were committed
         for draft, job_id in zip(drafts, ids, strict=True):
             job = Dispatched(
                 job_id, draft.job.handler, draft.job.queue, codec.decode(draft.job.payload)
             )
             self._jobs.setdefault(job_id, job)
+
+    def _expectation(self, job: object, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        if isinstance(job, str):
+            definition = self._runtime.registry.find(job)
+            if not isinstance(definition, ClassDefinition):
+                return job, fields
+        else:
+            definition = define_class(job if isinstance(job, type) else type(job))
+        known = definition.fields.names()
+        # A misspelt field matches nothing, so with `times=0` it would pass whatever happened.
+        for name in sorted(fields.keys() - known):
+            hint = values.suggestion(name, known) if known else "it has none"
+            raise InvalidJob(f"{definition.cls.__name__} has no field {name!r}; {hint}")
+        own = {name: getattr(job, name) for name in known} if isinstance(job, Job) else {}
+        return definition.name, own | fields
+
+    def _has(self, job: Dispatched, expected: dict[str, Any]) -> bool:
+        """A class's field may be given as its own type or as JSON."""
+        typed = None
+        if isinstance(definition := self._runtime.registry.find(job.handler), ClassDefinition):
+            typed = definition.load(codec.encode(job.payload))
+        return all(
+            (name in job.payload and value == job.payload[name])
+            or (typed is not None and codec.alike(value, getattr(typed, name)))
+            for name, value in expected.items()
+        )
 
     def _listing(self) -> str:
         if not (jobs := self.dispatched):
@@ -132,7 +151,13 @@ async def rehearse(runtime: Runtime, state: object) -> AsyncIterator[TestQueue]:
     runtime.databases = {}
     runtime.rehearsal = queue = TestQueue(runtime, state)
     try:
-        async with runtime.opened() as database:
+        async with AsyncExitStack() as exits:
+            # Other threads use the loop that opened the app first. That must not be the test's,
+            # which a sync test client blocks while the endpoint that it called dispatches.
+            portal = Portal(runtime.opened)
+            portal.enter()
+            exits.callback(portal.exit)
+            database = await exits.enter_async_context(runtime.opened())
             await database.coordinate(partial(register, schedules=runtime.schedules))
             yield queue
     finally:
