@@ -58,7 +58,10 @@ class PayloadLines:
                 self.number += 1
                 self.characters += len(line)
                 # Files that were joined with `cat` have byte order marks in the middle too.
-                if text := line.removeprefix("\ufeff").strip():
+                text = line.removeprefix("\ufeff").strip()
+                if text.startswith("["):
+                    raise BadJson("starts a JSON array: `jq -c '.[]'` gives one payload a line")
+                if text:
                     yield parse_payload(text)
         finally:
             signal.signal(signal.SIGINT, earlier)

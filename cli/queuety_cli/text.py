@@ -6,7 +6,7 @@ from datetime import datetime
 # Control characters, line separators, overrides of the writing direction, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Greedy up to the last @, since a password that was not percent-encoded may have one too.
-_PASSWORD_IN_URL = re.compile(r"(://[^\s:/]*:)(?!\d+/)\S+@")
+_PASSWORD_IN_URL = re.compile(r"(://[^\s:/]*:)\S+@")
 _PASSWORD_OPTION = re.compile(r"(password=)[^\s&]+", re.IGNORECASE)
 _UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
 

@@ -93,11 +93,7 @@ async def dashboard(app: "Queuety", host: str, port: int) -> None:
     require_extra("the dashboard", "dashboard", "jinja2", "starlette", "uvicorn")
     from queuety_async.dashboard import serve
 
-    try:
-        await serve(app, host, port, lambda url: report(f"The dashboard is at {url}"))
-    except OSError as error:
-        cause = error.strerror or error
-        raise click.ClickException(f"cannot serve on {host}:{port}: {cause}") from None
+    await serve(app, host, port, lambda url: report(f"The dashboard is at {url}"))
 
 
 COMMANDS = [migrate, health, dashboard]

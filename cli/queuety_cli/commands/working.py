@@ -63,9 +63,9 @@ def _queues(default: str) -> Callable[[Callback], Callback]:
 @click.option("--reload", is_flag=True, help="Restart when a Python file in this folder changes.")
 @click.option(
     "--metrics-port",
-    type=click.IntRange(1, 65535),
+    type=click.IntRange(0, 65535),
     metavar="PORT",
-    help="Serve Prometheus metrics on this port.",
+    help="Serve Prometheus metrics on this port; 0 takes any free one.",
 )
 @click.option(
     "--metrics-host",
@@ -93,10 +93,10 @@ def work(
 
     if reload:
         require_extra("--reload", "reload", "watchfiles")
-    if metrics_port:
+    metrics = None if metrics_port is None else (metrics_host, metrics_port)
+    if metrics:
         require_extra("--metrics-port", "prometheus", "prometheus_client")
     plan = Plan(target, **options)
-    metrics = (metrics_host, metrics_port) if metrics_port else None
     if workers or reload:
         supervisor.supervise(plan, workers or 1, metrics, reload=reload)
     else:

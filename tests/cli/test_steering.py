@@ -1,0 +1,70 @@
+import asyncio
+
+import pytest
+
+from tests.cli.processes import APP, sqlite_only
+
+JSON = ("--format", "json")
+
+
+def status(queue, job_id):
+    return queue.get(job_id).blocking().status
+
+
+def test_a_job_is_cancelled_retried_and_deleted(cli, queue):
+    job_id = queue.dispatch("echo").blocking()
+    assert cli("cancel", job_id).out == f"Cancelled job {job_id}.\n"
+    assert status(queue, job_id) == "cancelled"
+    assert "is cancelled, so it cannot be cancelled" in cli("cancel", job_id).refusal(1)
+    cli("retry", job_id)
+    assert status(queue, job_id) == "pending"
+    cli("delete", job_id)
+    assert queue.jobs().blocking() == []
+
+
+@sqlite_only
+@pytest.mark.parametrize("command", ["inspect", "retry", "cancel", "delete"])
+@pytest.mark.parametrize("job_id", [7, 10**30])
+def test_an_unknown_id_is_a_failure(cli, queue, command, job_id):
+    assert cli(command, job_id).refusal(1) == f"Error: there is no job {job_id}\n"
+
+
+def test_buried_jobs_are_retried_by_queue_or_all_together(cli, queue):
+    for name in ("a", "b", "b"):
+        queue.dispatch("fail").on_queue(name).blocking()
+    cli("flush", *APP)
+    assert cli("retry-buried", "--queue", "a").out == "Retried 1 buried job.\n"
+    assert cli("retry-buried", *JSON).json == {"retried": 2}
+
+
+def test_a_paused_queue_runs_nothing_until_it_is_resumed(cli, queue):
+    queue.dispatch("echo").blocking()
+    assert cli("pause", "default").out == "Paused the queue 'default'.\n"
+    assert "The queue 'default' is paused." in cli("status").out
+    assert cli("flush", *APP, *JSON).json["attempts"] == 0
+    assert cli("resume", "default").out == "Resumed the queue 'default'.\n"
+    assert cli("flush", *APP, *JSON).json["attempts"] == 1
+
+
+@sqlite_only
+def test_a_mistyped_queue_does_not_pass_unremarked(cli, queue):
+    assert "no jobs and no worker" in cli("pause", "defualt").out
+    assert "was not paused" in cli("resume", "default").out
+
+
+def test_purge_spares_recent_and_buried_jobs(cli, queue):
+    queue.batch([{"handler": "echo"}, {"handler": "fail"}]).blocking()
+    cli("flush", *APP)
+    assert cli("purge").out == "Purged 0 jobs.\n"
+    assert "days" in cli("purge", "--older-than", -1).refusal(2)
+    assert cli("purge", "--older-than", 0, *JSON).json == {"purged": 1}
+    assert [job.status for job in queue.jobs().blocking()] == ["buried"]
+
+
+def test_recount_corrects_the_counts_after_rows_were_deleted_by_hand(cli, queue, database):
+    queue.dispatch("echo").blocking()
+    asyncio.run(database.sql("delete from {jobs}"))
+    cli("recover")
+    assert queue.stats().blocking()["pending"] == 1
+    assert cli("recover", "--recount").code == 0
+    assert queue.stats().blocking()["pending"] == 0
