@@ -22,7 +22,9 @@ _LOCK_RETRY = 0.001  # SQLite's own busy handler backs off to 100 ms and starves
 
 class Connection(aiosqlite.Connection):
     def __init__(self, location: Location) -> None:
-        super().__init__(partial(connect, location), iter_chunk_size=64)
+        # Opened here, since aiosqlite does not wait for the thread of one that failed to open.
+        database = connect(location)
+        super().__init__(lambda: database, iter_chunk_size=64)
         self.location = location
         self._thread.daemon = True  # a script that never closes its app must still exit
 
@@ -57,7 +59,9 @@ class Connection(aiosqlite.Connection):
 
 def connect(location: Location) -> sqlite3.Connection:
     try:
-        return sqlite3.connect(location.uri, uri=True, isolation_level=None, timeout=0)
+        return sqlite3.connect(
+            location.uri, uri=True, isolation_level=None, timeout=0, check_same_thread=False
+        )
     except sqlite3.DatabaseError as error:
         raise translate(error, location) from None
 
