@@ -22,9 +22,9 @@ _LOCK_RETRY = 0.001  # SQLite's own busy handler backs off to 100 ms and starves
 
 class Connection(aiosqlite.Connection):
     def __init__(self, location: Location) -> None:
+        super().__init__(lambda: database, iter_chunk_size=64)
         # Opened here, since aiosqlite does not wait for the thread of one that failed to open.
         database = connect(location)
-        super().__init__(lambda: database, iter_chunk_size=64)
         self.location = location
         self._thread.daemon = True  # a script that never closes its app must still exit
 

@@ -20,7 +20,9 @@ def current_runtime() -> "Runtime":
         return job.runtime
     if (runtime := CURRENT_RUNTIME.get()) is not None:
         return runtime
-    candidates = [runtime for runtime in tuple(OPEN_RUNTIMES) if runtime.is_open]
+    if len(known := tuple(OPEN_RUNTIMES)) == 1:
+        return known[0]
+    candidates = [runtime for runtime in known if runtime.is_open]
     if len(candidates) > 1:
         candidates = [runtime for runtime in candidates if runtime.rehearsal] or candidates
     if len(candidates) == 1:

@@ -38,6 +38,8 @@ class Registry:
         return None if cls is None else define_class(cls)
 
     def everything(self) -> dict[str, Definition]:
+        for name in self._handlers.keys() & JOB_CLASSES.classes().keys():
+            raise InvalidJob(f"{name!r} is the name of both a handler and a Job class")
         classes = {name: define_class(cls) for name, cls in JOB_CLASSES.classes().items()}
         return {**classes, **self._handlers}
 

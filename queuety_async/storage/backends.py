@@ -1,12 +1,18 @@
 """Finding a backend by its URL's scheme, and opening it on a schema that it can use."""
 
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 
 from queuety_async.errors import ConfigurationError, SchemaError
 from queuety_async.settings import Settings
 from queuety_async.storage.protocol import Storage
 
 ENTRY_POINTS = "queuety_async.backends"
+
+
+@cache
+def _installed() -> EntryPoints:
+    return entry_points(group=ENTRY_POINTS)
 
 
 def storage_for(settings: Settings) -> Storage:
@@ -17,7 +23,7 @@ def storage_for(settings: Settings) -> Storage:
         )
     # SQLAlchemy names a driver after the plus; each backend has only one.
     scheme = settings.database_url.partition("://")[0].partition("+")[0].lower()
-    backends = entry_points(group=ENTRY_POINTS)
+    backends = _installed()
     if scheme not in backends.names:
         known = ", ".join(sorted(backends.names))
         raise ConfigurationError(f"database_url has the unknown scheme {scheme!r}; use {known}")
