@@ -9,6 +9,8 @@ from functools import partial
 from tests.soak.rules import LEASE, PRODUCERS, WORKERS
 from tests.support.processes import write_lock
 
+_NEARLY_DONE = 2000
+
 
 @dataclass
 class Fault:
@@ -44,17 +46,20 @@ class Saboteur:
         return None in codes[WORKERS:]
 
     async def run(self):
-        """One fault after another, a few seconds apart, for as long as jobs are being sent."""
+        """One fault after another, a few seconds apart, until nearly all the jobs have run."""
         deck = []
         while True:
             await asyncio.sleep(self._random.uniform(1.5, 3))
-            if not self.is_producing:
+            if not self.is_producing and await self._backlog() < _NEARLY_DONE:
                 return
             # Drawn without putting back, so that a short run meets every kind too.
             deck = deck or self._random.sample([self._kill, self._freeze, self._restart] * 2, 6)
             began = time.time()
             kind, pid = await deck.pop()()
             self.faults.append(Fault(kind, pid, began, time.time()))
+
+    async def _backlog(self):
+        return (await self._fleet.database.sql("select count(*) from {jobs}"))[0][0]
 
     async def _kill(self):
         place = self._choose()

@@ -20,6 +20,8 @@ from tests.support.queues import Database
 
 CONNECTION_ERRORS = (OSError, sqlite3.Error, asyncpg.PostgresError, asyncpg.InterfaceError)
 DELAY = 0.5
+ROUND = 600  # jobs, roughly
+ROUNDS_AT_ONCE = 4
 
 # How many of each class a round has.
 CLASSES = {
@@ -46,7 +48,7 @@ class Producer:
         self._database = Database("sqlite" if url.startswith("sqlite") else "postgres", url)
 
     async def round(self):
-        """About 600 jobs. A part that is refused is noted and not sent again."""
+        """A part that is refused is noted and not sent again."""
         parts = [self.batch, self.delayed, self.unique, self.chain, self.dependants]
         parts += [self.cancelled, self.in_transaction, *[self.single] * 10]
         await asyncio.gather(*map(self._attempt, parts))
@@ -92,15 +94,23 @@ class Producer:
     async def in_transaction(self):
         connection = await self._database.connect()
         try:
-            await connection.execute(
-                "begin immediate" if self._database.backend == "sqlite" else "begin"
-            )
+            await self._begin(connection)
             commits = self._random.random() < 0.7
             job_id = await app.dispatch("plain", {"committed": commits}).using(connection)
             await connection.execute("commit" if commits else "rollback")
             self._note([job_id] if commits else [])
         finally:
             await connection.close()
+
+    async def _begin(self, connection):
+        if self._database.backend == "postgres":
+            return await connection.execute("begin")
+        # SQLite's own waiting backs off to ten tries a second, which busy workers outrun.
+        await connection.execute("pragma busy_timeout = 5")
+        for _ in range(500):
+            with suppress(sqlite3.OperationalError):
+                return await connection.execute("begin immediate")
+        raise TimeoutError
 
     async def _attempt(self, part):
         try:
@@ -124,7 +134,10 @@ async def produce(number, count, rate, seed):
         with suppress(StorageUnavailable):  # opening, in an outage
             async with app:
                 while producer.sent < count and os.getppid() == parent:
-                    await producer.round()
+                    # Several rounds together make up for the time that a fault has cost.
+                    due = min(already + (time.monotonic() - began) * rate, count)
+                    rounds = min(max(int(due - producer.sent) // ROUND, 1), ROUNDS_AT_ONCE)
+                    await asyncio.gather(*(producer.round() for _ in range(rounds)))
                     await asyncio.sleep(began + (producer.sent - already) / rate - time.monotonic())
         await asyncio.sleep(0.1)
 
