@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.jobs import HOSTILE, Review
-from tests.cli.processes import APP, sqlite_only, worker_pids
+from tests.cli.processes import APP, on_a_terminal, sqlite_only, worker_pids
 
 JSON = ("--format", "json")
 
@@ -143,3 +143,10 @@ def test_a_limit_in_the_workers_code_binds_jobs_sent_without_it(cli, queue):
     (limit,) = cli("limits", *JSON).json
     assert (limit["used"], limit["capacity"], limit["held_jobs"]) == (1, 1, 2)
     assert cli("limits").out.split()[-3:] == ["1", "1", "2"]
+
+
+@sqlite_only
+def test_status_fits_a_terminal_of_80_columns(queue, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    send(queue, "echo", on="notifications")
+    assert re.search(r"^notifications +1 ", on_a_terminal("status"), re.MULTILINE)

@@ -24,7 +24,7 @@ def show_jobs(jobs: Sequence[JobRecord], *, page_is_full: bool) -> None:
                 job.queue,
                 job.status,
                 f"{job.attempts}/{job.max_attempts}",
-                job.created_at,
+                f"{job.created_at.astimezone():%b %d %H:%M}",
                 _last_error(job),
             ]
             for job in jobs

@@ -13,6 +13,7 @@ from rich.text import Text
 from queuety_async import JobStatus
 from queuety_cli.text import indented, inert, moment
 
+_ROOMY = 100
 _UNWRAPPED = 10_000
 _COLOURS = {
     JobStatus.PROCESSING: "cyan",
@@ -38,8 +39,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         Column(name.lstrip(">"), justify="right" if name[0] == ">" else "left", overflow="fold")
         for name in headings
     ]
+    gap = 1 if _console().width >= _ROOMY else 0
     grid = Table(
-        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, gap, 0, 0)
     )
     for row in rows:
         grid.add_row(*map(_cell, row))
@@ -66,9 +68,13 @@ def _cell(value: object) -> Text:
     return Text(inert(str(value)))
 
 
-def _print(renderable: RenderableType) -> None:
+def _console() -> Console:
     # In a pipe each row stays on one line, for grep.
-    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
+    return Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
+
+
+def _print(renderable: RenderableType) -> None:
+    console = _console()
     with console.capture() as captured:
         console.print(renderable)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
