@@ -34,6 +34,12 @@ select * from queuety.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12
 _RENEW = """
 update queuety.workers set seen_at = now, expires_at = now + $2 from queuety.clock
 where id = $1 returning id"""
+# The server's idle timeout does not run while it waits for the rest of a statement.
+_END_ABANDONED = """
+select pg_terminate_backend(pid) from pg_locks join pg_stat_activity using (pid)
+where locktype = 'advisory' and (classid, objid, objsubid) = ($1, $2, 2) and granted
+    and datname = current_database() and usename = current_user
+    and wait_event_type = 'Client' and state_change < now() - interval '5s'"""
 
 _COORDINATING, _MIGRATING = 0x71756501, 0x71756502  # advisory lock classes
 
@@ -52,7 +58,8 @@ class PostgresStorage:
         self._pool = Pool(address, settings)
         self._handlers_pool = Pool(address, settings)  # apart, so handlers cannot starve the queue
         self._wakeups = Wakeups(self._pool, settings)
-        lock = f"select pg_advisory_xact_lock({{}}, {zlib.crc32(settings.schema.encode()) >> 1})"
+        self._lock_key = zlib.crc32(settings.schema.encode()) >> 1
+        lock = f"select pg_advisory_xact_lock({{}}, {self._lock_key})"
         self._begin_coordinating = f"{_BEGIN_WRITE}; {lock.format(_COORDINATING)}"
         self._begin_migrating = f"begin isolation level read committed; {lock.format(_MIGRATING)}"
 
@@ -153,7 +160,11 @@ class PostgresStorage:
         return await self._transact(_BEGIN_WRITE, procedure)
 
     async def coordinate(self, procedure: Procedure[T]) -> T:
-        return await self._transact(self._begin_coordinating, procedure)
+        try:
+            return await self._transact(self._begin_coordinating, procedure)
+        except Contended:
+            await self._pool.run(lambda s: s.fetch(_END_ABANDONED, _COORDINATING, self._lock_key))
+            raise
 
     async def join(self, connection: Any, procedure: Procedure[T]) -> T:
         driver, wrapper = await driver_connection(connection)

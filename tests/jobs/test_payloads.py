@@ -164,7 +164,7 @@ def send(annotation, value):
     return fields.load(encoded).cargo, fingerprint
 
 
-@pytest.mark.parametrize(("annotation", "value"), CARRIED, ids=lambda part: ascii(part)[:30])
+@pytest.mark.parametrize(("annotation", "value"), CARRIED, ids=map(str, range(len(CARRIED))))
 def test_a_field_comes_back_as_its_annotated_type(annotation, value):
     arrived, _ = send(annotation, value)
     assert arrived == value
