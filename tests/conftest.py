@@ -7,6 +7,8 @@ from tests.support.needs import missing_program
 from tests.support.postgres import ThrowawayPostgres, find_programs
 from tests.support.queues import Database
 
+pytest.register_assert_rewrite("queuety_async.testing.conformance")
+
 
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):

@@ -94,17 +94,16 @@ class Inspecting(Keeping):
         given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
         tests = [_FILTERS[name].format(f"${number}") for number, name in enumerate(given, 2)]
         where = " and ".join(tests) or "true"
-        # A held job that is already completed or cancelled is found by id, or once it is archived.
         live = _RUNNING if query.status == "processing" else "queuety.jobs"
         payload, result = (
             column if query.cut_at is None else f"substr({column}, 1, {query.cut_at:d})"
             for column in ("payload", "result")
         )
         stored, parts = _STORED.format(payload), []
-        if query.status in (None, "pending", "processing"):
+        if query.reads_unfinished:
             parts.append(f"select {stored}, null::float8, null, null from {live} where {where}")
-        if query.status not in ("pending", "processing"):
-            unhappy = "" if query.status in (None, "completed") else f"and {_UNHAPPY}"
+        if query.reads_history:
+            unhappy = f"and {_UNHAPPY}" if query.skips_completed else ""
             parts.append(
                 f"select {stored}, finished_at, {result}, note from queuety.history "
                 f"where {where} {unhappy}"

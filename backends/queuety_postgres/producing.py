@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from queuety_async.storage.jobs import NewJob
-from queuety_async.storage.toolkit import plain_columns, topics_of
+from queuety_async.storage.toolkit import shared_columns, topics_of
 from queuety_postgres.keeping import Keeping, transposed
 from queuety_postgres.session import Session
 
@@ -62,7 +62,7 @@ _ALWAYS_SENT = NewJob.__struct_fields__.index("delay")
 async def insert_jobs(
     session: Session, jobs: Sequence[NewJob], messages: Sequence[str] = ()
 ) -> list[int]:
-    if (shared := plain_columns(jobs)) is not None:
+    if (shared := shared_columns(jobs)) is not None:
         payloads, fingerprints = [job.payload for job in jobs], [job.fingerprint for job in jobs]
         message = messages[0] if messages else None
         rows = await session.fetch(

@@ -7,7 +7,7 @@ from operator import attrgetter
 from msgspec.structs import astuple
 
 from queuety_async.storage.jobs import NewJob
-from queuety_async.storage.toolkit import plain_columns, topics_of
+from queuety_async.storage.toolkit import shared_columns, topics_of
 from queuety_sqlite.keeping import Keeping
 from queuety_sqlite.session import json_list
 
@@ -38,7 +38,8 @@ _TWINS = """
 select value, (
     select id from queuety_jobs indexed by queuety_jobs_twins
     where twin_indexed and fingerprint = value
-        and (status = 'pending' or status = 'processing' and ?2 = 'finished')
+        and status in ('pending', 'processing')
+        and (?2 = 'finished' or status = 'pending' and id not in (select id from queuety_workflows))
 ) from json_each(?1)"""
 
 _kind = attrgetter("queue", "handler")
@@ -49,7 +50,7 @@ class Producing(Keeping):
         if not jobs:
             return []
         now = await self.now()
-        if (shared := plain_columns(jobs)) is not None:
+        if (shared := shared_columns(jobs)) is not None:
             await self.session.fetch(_TALLY, jobs[0].queue, jobs[0].handler, len(jobs))
             await self._insert_alike((*shared, now), jobs)
         else:

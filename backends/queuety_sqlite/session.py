@@ -1,11 +1,13 @@
 """The two ways to reach SQLite: on our connection's thread, or through a caller's connection."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, Protocol
 
 import aiosqlite
 import msgspec
+
+from queuety_async.storage.protocol import T
 
 Row = Sequence[Any]
 
@@ -45,3 +47,20 @@ class BorrowedSession:
 
     async def each(self, statement: str, rows: Iterable[Row]) -> None:
         await (await self._connection.executemany(statement, rows)).close()
+
+    async def autocommits(self) -> bool:
+        def ask(database: sqlite3.Connection) -> bool:
+            # From Python 3.12, `autocommit` can overrule the isolation level.
+            return getattr(database, "autocommit", None) is True or database.isolation_level is None
+
+        connection = self._connection
+        return bool(await connection._execute(ask, connection._conn))  # type: ignore[no-untyped-call]
+
+    async def commit_after(self, work: Awaitable[T]) -> T:
+        try:
+            result = await work
+            await self.fetch("commit")
+        finally:
+            if self._connection.in_transaction:
+                await self.fetch("rollback")
+        return result

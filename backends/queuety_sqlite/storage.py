@@ -126,7 +126,10 @@ class SqliteStorage:
             if ours is None or not any(Path(file).samefile(ours) for file in files):
                 raise InvalidJob(f"this connection is not to {self._location}, which has the queue")
         if not driver.in_transaction:
+            autocommits = await session.autocommits()
             await session.fetch("begin immediate")
+            if autocommits:  # so nobody else would commit it
+                return await session.commit_after(procedure(SqliteTransaction(session)))
         return await procedure(SqliteTransaction(session))
 
     @asynccontextmanager

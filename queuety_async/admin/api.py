@@ -48,7 +48,7 @@ class Admin:
         query = looking.checked_query(status, queue, handler, meta, parent, limit, before, cut_at)
         return Call(self._runtime, lambda db: looking.find_jobs(self._runtime, db, query))
 
-    def stats(self, queue: str | None = None) -> Deferred[dict[JobStatus, int]]:
+    def stats(self, queue: str | None = None) -> Deferred[dict[JobStatus | str, int]]:
         """The number of jobs of every status."""
         return Call(self._runtime, lambda db: overview.stats(db, queue))
 

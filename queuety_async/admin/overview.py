@@ -35,9 +35,9 @@ from queuety_async.storage.records import (
 MAX_MINUTES = 7 * 24 * 60
 
 
-async def stats(database: Database, queue: str | None) -> dict[JobStatus, int]:
+async def stats(database: Database, queue: str | None) -> dict[JobStatus | str, int]:
     tallies = await database.read(lambda tx: tx.counts())
-    return _by_status(tally for tally in tallies if queue in (None, tally.queue))
+    return dict(_by_status(tally for tally in tallies if queue in (None, tally.queue)).items())
 
 
 async def queues(tx: Transaction) -> list[QueueRecord]:
@@ -121,7 +121,7 @@ async def metrics(database: Database, minutes: int | None) -> Metrics:
         return period, await tx.find(Figures, at_least("minute", period.start))
 
     with suppress(StorageUnavailable):
-        await database.save_figures()
+        await database.meter.save()
     period, rows = await database.read(read)
     # A week of a busy queue takes seconds to sum, and the caller may be a web server.
     return await anyio.to_thread.run_sync(_summed, minutes, period, rows)

@@ -10,7 +10,7 @@ from queuety_async.errors import ConfigurationError, InvalidState
 from queuety_async.jobs import codec
 from queuety_async.ledger import purging
 from queuety_async.ledger.ledger import DELETED, Ledger
-from queuety_async.ledger.recovery import recover_lost
+from queuety_async.ledger.recovery import recover_lost, recover_orphans
 from queuety_async.ledger.revival import REVIVABLE, ChildStillStopping, revive
 from queuety_async.ledger.settle import settle, settle_fully
 from queuety_async.ledger.steps import deliver_signal
@@ -103,7 +103,8 @@ async def resume(database: Database, queue: str) -> None:
 
 
 async def recover(database: Database) -> int:
-    return await settle_fully(database, recover_lost)
+    lost = await settle_fully(database, recover_lost)
+    return lost + await settle_fully(database, recover_orphans)
 
 
 async def recount(database: Database) -> None:

@@ -32,12 +32,12 @@ def order_from_item(registry: Registry, item: object) -> Order:
         return _order_from_dict(registry, item)
     if not isinstance(item, PendingJob):
         raise InvalidJob(f"expected a Job, a PendingJob or a dict, not {values.brief(item)}")
-    item.used = True
-    if item.skipped:
+    item._used = True
+    if item._skipped:
         raise InvalidJob("its dispatch_if or dispatch_unless sends nothing: leave it out")
     if item.connection is not None:
         raise InvalidJob("using() belongs on the whole batch or chain, not on one of its jobs")
-    return item.hand_over()
+    return item._hand_over()
 
 
 def _order_from_dict(registry: Registry, item: Mapping[Any, Any]) -> Order:
@@ -65,7 +65,7 @@ class _Several(Deferred[T]):
     def __init__(self, items: Iterable[Item], runtime: "Runtime | None" = None) -> None:
         self.runtime = runtime
         if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
-            self.used = True
+            self._used = True
             raise InvalidJob(f"{self!r} takes a list of jobs, not {values.brief(items)}")
         self._items = items
 
@@ -88,7 +88,7 @@ class _Several(Deferred[T]):
         except BaseException:
             for item in at_hand:
                 if isinstance(item, PendingJob):
-                    item.used = True
+                    item._used = True
             raise
 
     def _orders(self, runtime: "Runtime") -> Iterator[Order]:
@@ -153,6 +153,8 @@ class Chain(_Several[int]):
     def _orders(self, runtime: "Runtime") -> Iterator[Order]:
         for position, order in enumerate(super()._orders(runtime)):
             order.follows = position > 0
+            if order.follows and order.unique:
+                raise InvalidJob("only a chain's first link can be unique(): a twin would not wait")
             order.queue = order.queue or self._queue
             if order.priority is None:
                 order.priority = self._priority

@@ -22,7 +22,7 @@ class Deferred(Coroutine[Any, Any, T]):
     """
 
     runtime: "Runtime | None" = None
-    used = False
+    _used = False
     _begun = False
     _answer: tuple[T] | BaseException | None = None
     _answered: asyncio.Event | None = None
@@ -33,36 +33,37 @@ class Deferred(Coroutine[Any, Any, T]):
 
     def blocking(self) -> T:
         """In place of `await`, for sync code: in a thread of an async app, or in `with app:`."""
-        self.used = True
+        self._used = True
         return (self.runtime or current_runtime()).blocking(self._once)
 
     def __await__(self) -> Generator[Any, None, T]:
         return self._once().__await__()
 
+    # These three make it a coroutine, which is all that `create_task` accepts.
     def send(self, value: Any, /) -> Any:
         if self._driver is None:
             self._driver = self._once()
         return self._driver.send(value)
 
     def throw(self, *error: Any) -> Any:
-        self.used = True
+        self._used = True
         if self._driver is None:
             self._driver = self._once()
         return self._driver.throw(*error)
 
     def close(self) -> None:
-        self.used = True
+        self._used = True
         if self._driver is not None:
             self._driver.close()
 
     def __del__(self) -> None:
-        if not self.used:
+        if not self._used:
             warnings.warn(f"{self!r} was never awaited", RuntimeWarning, stacklevel=2)
 
     async def _once(self) -> T:
         if self._begun:
             return await self._same_answer()
-        self.used = self._begun = True
+        self._used = self._begun = True
         try:
             answer = await self._perform()
             self._answer = (answer,)
@@ -105,7 +106,7 @@ class Call(Deferred[T]):
 class Nothing(Deferred[None]):
     """Stands in for a call that has nothing to do."""
 
-    used = True
+    _used = True
 
     def blocking(self) -> None:
         return None

@@ -47,7 +47,7 @@ class Dispatcher:
             database = self._own_database(connection) if listed else None
             if database is not None and intake.is_long_and_plain():
                 with suppress(NotOverlappable):
-                    return await database.store_in_parts(intake.plain_parts())
+                    return await database.outbox.store_in_parts(intake.plain_parts())
             if (drafts := intake.all_if_few()) is not None:
                 return await self._store(drafts, connection) if drafts else []
             with closing(Spool()) as spool:
@@ -61,13 +61,13 @@ class Dispatcher:
 
     def draft(self, order: Order, parent: RunningJob | None, hooks: ExitStack) -> Draft:
         if self._hooks:
-            if parent is not None:
-                order.meta = parent.meta | (order.meta or {})
+            given, order.meta = order.meta, None
             pending: PendingJob[int] = PendingJob(order, self._runtime)
-            pending.used = True
+            pending._used = True
             for hook in self._hooks:
                 if isinstance(around := hook(pending), AbstractContextManager):
                     hooks.enter_context(around)
+            order.meta = (order.meta or {}) | (given or {})
         return draft(self._runtime, order, parent)
 
     def _parent(self) -> RunningJob | None:
@@ -104,7 +104,7 @@ class Dispatcher:
 
     def _store(self, drafts: list[Draft], connection: Any) -> Awaitable[list[int]]:
         if (database := self._own_database(connection)) is not None:
-            return database.store(drafts)
+            return database.outbox.store(drafts)
         return self._store_elsewhere(drafts, connection)
 
     async def _store_elsewhere(self, drafts: list[Draft], connection: Any) -> list[int]:
@@ -113,7 +113,7 @@ class Dispatcher:
         if connection is not None:
             ids = await runtime.transact(connection, lambda tx: enqueue(tx, drafts))
         else:
-            ids = await runtime.call(lambda database: database.store(drafts))
+            ids = await runtime.call(lambda database: database.outbox.store(drafts))
         if runtime.rehearsal:
             runtime.rehearsal.record(drafts, ids)
         return ids

@@ -65,7 +65,7 @@ def draft(runtime: "Runtime", order: Order, parent: "RunningJob | None") -> Draf
         if len(job.meta) > MAX_META_BYTES:
             raise InvalidJob(f"a job's meta may have {MAX_META_BYTES:,} characters in all")
     if parent is not None:
-        job.parent_id = parent.id or None
+        job.parent_id = parent.id or parent.caller_id
     if order.delay or order.at is not None or order.follows or asked.after:
         # Its dependencies are looked at when it falls due.
         job.stage = Stage.SCHEDULED.value

@@ -19,7 +19,7 @@ async def run_inline(runtime: "Runtime", order: Order) -> Any:
         raise InvalidJob(f"no handler called {order.handler!r} is registered in this process")
     job = RunningJob()
     job.runtime = runtime
-    job.instance = order.instance or definition.load(order.payload)
+    job.instance = definition.load(order.payload) if order.instance is None else order.instance
     declared, tries = definition.declared(job.instance)
     queue = declared.queue or DEFAULT_QUEUE
     job.policy = runtime.policy(order.handler, definition, queue, NOTHING_ASKED, declared, tries)
@@ -34,7 +34,9 @@ async def run_inline(runtime: "Runtime", order: Order) -> Any:
         due_at=time.time(),
     )
     if (caller := CURRENT_JOB.get()) is not None:
-        job.state, job.row.meta = caller.state, caller.row.meta
+        # What it dispatches is the caller's: under its labels, and within its workflow's budget.
+        job.state, job.caller_id = caller.state, caller.id or caller.caller_id
+        job.row.meta, job.row.options = caller.row.meta, caller.row.options
         job.in_workflow, job.connection = caller.in_workflow, caller.connection
     elif runtime.rehearsal:
         job.state = runtime.rehearsal.state

@@ -35,9 +35,9 @@ def option(
         if self._begun:
             raise InvalidState(f"{setter.__name__}() comes too late: {self!r} was already awaited")
         # A refusal says enough, without a warning that the job was never awaited.
-        was_used, self.used = self.used, True
+        was_used, self._used = self._used, True
         setter(self, *args, **kwargs)
-        self.used = was_used
+        self._used = was_used
         return self
 
     return checked
@@ -58,16 +58,16 @@ class PendingJob(Deferred[Id]):
     """A job that is not stored yet. Chain options onto it, then await it for its id."""
 
     connection: Any = None
-    skipped = False
+    _skipped = False
 
     def __init__(self, order: Order | None, runtime: "Runtime | None" = None) -> None:
         self.runtime = runtime
         if order is None:
-            self.skipped = True
+            self._skipped = True
             order = Order("nothing", b"{}", 0, None)
-        self.order = order
+        self._order = order
         if (job := CURRENT_JOB.get()) is not None and job.in_workflow:
-            self.used = True  # a suspension drops those that are still to be run
+            self._used = True  # a suspension drops those that are still to be run
 
     def __repr__(self) -> str:
         return f"the dispatch of {self.handler!r}"
@@ -75,55 +75,55 @@ class PendingJob(Deferred[Id]):
     @property
     def handler(self) -> str:
         """The handler's name."""
-        return self.order.handler
+        return self._order.handler
 
     @property
     def queue(self) -> str:
         """The queue that it will go to, as things stand."""
-        order = self.order
+        order = self._order
         declared = order.definition and order.definition.declared(order.instance)[0].queue
         return order.queue or declared or DEFAULT_QUEUE
 
     @option
     def on_queue(self, name: str) -> Self:
         """Send it to this queue."""
-        self.order.queue = values.queue_name("queue", name)
+        self._order.queue = values.queue_name("queue", name)
         return self
 
     @option
     def with_priority(self, priority: Priority | int | str) -> Self:
         """Start it before the queue's jobs of lower priority."""
-        self.order.priority = Priority.of(priority).value
+        self._order.priority = Priority.of(priority).value
         return self
 
     @option
     def delay(self, duration: Duration) -> Self:
         """Start it no sooner than this long from now."""
-        self.order.delay, self.order.at = values.seconds("delay", duration), None
+        self._order.delay, self._order.at = values.seconds("delay", duration), None
         return self
 
     @option
     def at(self, instant: datetime) -> Self:
         """Start it no sooner than this aware datetime."""
-        self.order.delay, self.order.at = None, values.timestamp("at()", instant)
+        self._order.delay, self._order.at = None, values.timestamp("at()", instant)
         return self
 
     @option
     def max_attempts(self, count: int) -> Self:
         """Run it this many times at most, the first included. A class's `tries` wins over it."""
-        self.order.asking().max_attempts = values.count("max_attempts", count)
+        self._order.asking().max_attempts = values.count("max_attempts", count)
         return self
 
     @option
     def timeout(self, duration: Duration) -> Self:
         """End each attempt after this long."""
-        self.order.asking().timeout = values.positive_seconds("timeout", duration)
+        self._order.asking().timeout = values.positive_seconds("timeout", duration)
         return self
 
     @option
     def with_meta(self, /, **labels: str) -> Self:
         """Label it, and every job that is dispatched from it."""
-        self.order.meta = (self.order.meta or {}) | checked_meta(labels)
+        self._order.meta = (self._order.meta or {}) | checked_meta(labels)
         return self
 
     @option
@@ -139,8 +139,8 @@ class PendingJob(Deferred[Id]):
         if key is not None:
             if not isinstance(key, str | int) or key == "":
                 raise InvalidJob(f"a unique key must be a string or int, not {values.brief(key)}")
-            self.order.fingerprint = codec.fingerprint(self.handler, ascii(format(key)))
-        self.order.unique = until
+            self._order.fingerprint = codec.fingerprint(self.handler, ascii(format(key)))
+        self._order.unique = until
         return self
 
     @option
@@ -149,20 +149,20 @@ class PendingJob(Deferred[Id]):
         for parent in (job_id, *job_ids):
             if isinstance(parent, bool) or not isinstance(parent, int) or abs(parent) > MAX_JOB_ID:
                 raise InvalidJob(f"after() takes job ids, not {values.brief(parent)}")
-        asked = self.order.asking()
+        asked = self._order.asking()
         asked.after = tuple(dict.fromkeys((*asked.after, job_id, *job_ids)))
         return self
 
     @option
     def rate_limit(self, max: int, window: Duration, key: str | None = None) -> Self:
         """Start at most `max` jobs of this handler, or of `key`, in any `window`."""
-        self.order.asking().rate_limit = options.rate_limit("rate_limit", (max, window, key))
+        self._order.asking().rate_limit = options.rate_limit("rate_limit", (max, window, key))
         return self
 
     @option
     def concurrency_group(self, name: str, limit: int | None = None) -> Self:
         """Run at most `limit` jobs of this group at once, across all workers."""
-        asked = self.order.asking()
+        asked = self._order.asking()
         asked.concurrency_group = values.name("concurrency_group", name)
         if limit is not None:
             asked.concurrency_limit = values.count("the limit of concurrency_group", limit)
@@ -171,7 +171,7 @@ class PendingJob(Deferred[Id]):
     @option
     def cost_units(self, units: int) -> Self:
         """Count it as this much against the budgets of its queue, group, worker and workflow."""
-        self.order.asking().cost_units = values.count("cost_units", units)
+        self._order.asking().cost_units = values.count("cost_units", units)
         return self
 
     @option
@@ -186,24 +186,26 @@ class PendingJob(Deferred[Id]):
 
     def blocking(self) -> Id:
         """In place of `await`, for sync code: in a thread of an async app, or in `with app:`."""
-        if self.skipped:
-            self.used = True
+        if self._skipped:
+            self._used = True
             return cast(Id, None)
         return super().blocking()
 
-    def hand_over(self) -> Order:
+    def _hand_over(self) -> Order:
         """Give the job to a batch, a chain or a workflow, which will store it."""
         if self._begun:
             raise InvalidJob(f"{self!r} was already awaited, or is already in a batch")
-        self.used = self._begun = True
-        self._answer = InvalidState(f"{self!r} is part of a batch, chain or workflow: await that")
-        return self.order
+        self._used = self._begun = True
+        self._answer = InvalidState(
+            f"{self!r} is part of a batch, chain or workflow: await that, or make another"
+        )
+        return self._order
 
     async def _perform(self) -> Id:
-        if self.skipped:
+        if self._skipped:
             return cast(Id, None)
         runtime = self.runtime or current_runtime()
-        ids = await runtime.dispatcher.send(self.order, self.connection)
+        ids = await runtime.dispatcher.send(self._order, self.connection)
         return ids[0]  # type: ignore[return-value]
 
 

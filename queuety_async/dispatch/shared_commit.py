@@ -42,15 +42,14 @@ class SharedCommit(Generic[Item, Answer]):
         self._waiting.append((items, size, future))
         if not self._writing:
             self._writing = True
-            self.start(self._write_waiting())
+            self._start(self._write_waiting())
         return future
 
     async def drain(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
 
-    def start(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run something in the background, which `drain` will wait for."""
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
         task = self._loop.create_task(work, context=Context())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -98,7 +97,7 @@ class SharedCommit(Generic[Item, Answer]):
         outage = isinstance(error, StorageUnavailable) and not isinstance(error, Contended)
         for items, future in group:
             if not outage and (len(group) > 1 or isinstance(error, Contended)):
-                self.start(self._write_alone(items, future))  # it may be one caller's fault
+                self._start(self._write_alone(items, future))  # it may be one caller's fault
             elif not future.done():
                 future.set_exception(error)
         if isinstance(error, StorageUnavailable) and outage:

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import ChainMap
 from difflib import get_close_matches
 from typing import Any
 
@@ -48,9 +49,11 @@ def check_class(cls: type) -> None:
             f"setting, write `{name} = ...` with no annotation, or with ClassVar; for a field, "
             "choose another name"
         )
-    for name in sorted((fields | vars(cls).keys()) - _RESERVED):
+    attributes = ChainMap(*(dict(vars(base)) for base in cls.__mro__))  # a mixin's count too
+    inherited_fields = getattr(cls, "__dataclass_fields__", {}).keys() - vars(cls).keys()
+    for name in sorted((fields | attributes.keys()) - inherited_fields - _RESERVED):
         meant = _NEAR_MISSES.get(name)
-        if name not in fields and not name.startswith("_") and not _is_computed(vars(cls)[name]):
+        if name not in fields and not name.startswith("_") and not _is_computed(attributes[name]):
             close = get_close_matches(name, _RESERVED, n=1, cutoff=0.9)
             meant = meant or _NEAR_MISS_ATTRIBUTES.get(name) or "".join(close)
         if meant:
@@ -64,7 +67,10 @@ def check_class(cls: type) -> None:
     # A worker reads every class in its process, so one that it cannot run must not come to exist.
     is_async(inspect.getattr_static(cls, "handle"))
     fixed_settings(cls)
-    if (budget := vars(cls).get("max_cost_units")) is not None and not _is_computed(budget):
+    budget = attributes.get("max_cost_units")
+    if budget is not None and "wait_for_signal" not in attributes:
+        raise InvalidJob(f"{cls.__name__} has max_cost_units, so it must subclass Workflow")
+    if budget is not None and not _is_computed(budget):
         values.count(f"{cls.__name__}.max_cost_units", budget)
 
 

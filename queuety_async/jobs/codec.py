@@ -33,6 +33,13 @@ def _from_custom(value: Any) -> object:
     raise TypeError(f"{type(value).__name__} cannot be stored as JSON")
 
 
+def _for_sorting(value: Any) -> object:
+    """A model's JSON would list its sets in an order that differs between processes."""
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return value.model_dump(by_alias=True, round_trip=True)
+    return _from_custom(value)
+
+
 def _to_custom(kind: Any, value: object) -> object:
     if isinstance(kind, _Either | _Record):
         return kind.convert(value)
@@ -111,7 +118,7 @@ def decoder(annotation: Any) -> "msgspec.json.Decoder[Any]":
 encode = msgspec.json.Encoder(enc_hook=_from_custom).encode
 decode = msgspec.json.Decoder().decode
 _encode_into = msgspec.json.Encoder(enc_hook=_from_custom).encode_into
-_encode_sorted = msgspec.json.Encoder(enc_hook=_from_custom, order="sorted").encode
+_encode_sorted = msgspec.json.Encoder(enc_hook=_for_sorting, order="sorted").encode
 _new_digest = blake2b(digest_size=8).copy  # copying is quicker than making one
 
 

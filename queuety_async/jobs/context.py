@@ -10,16 +10,12 @@ if TYPE_CHECKING:
     from queuety_async.runtime import Runtime
 
 CURRENT_JOB: ContextVar["RunningJob | None"] = ContextVar("queuety_job", default=None)
-# Set where there is an app but no attempt, as in a `failed` hook.
-CURRENT_RUNTIME: ContextVar["Runtime | None"] = ContextVar("queuety_runtime", default=None)
 OPEN_RUNTIMES: set["Runtime"] = set()
 
 
 def current_runtime() -> "Runtime":
     if (job := CURRENT_JOB.get()) is not None:
         return job.runtime
-    if (runtime := CURRENT_RUNTIME.get()) is not None:
-        return runtime
     if len(known := tuple(OPEN_RUNTIMES)) == 1:
         return known[0]
     candidates = [runtime for runtime in known if runtime.is_open]

@@ -27,9 +27,9 @@ class Job(Generic[Result]):
     __slots__ = ()
 
     #: The name in the queue. By default, the class's importable dotted name.
-    handler_name: ClassVar[str | None] = None
+    handler_name: ClassVar[Any] = None
     #: Former names, whose queued jobs this class still runs.
-    handler_aliases: ClassVar[Sequence[str]] = ()
+    handler_aliases: ClassVar[Any] = ()
 
     # No declaration lets type checkers accept both an attribute and a property in a subclass.
     if not TYPE_CHECKING:

@@ -44,4 +44,6 @@ def checked_middleware(what: str, layers: object) -> tuple[Middleware, ...]:
             raise InvalidJob(f"{what} must hold instances of Middleware, not {values.brief(layer)}")
         if not inspect.iscoroutinefunction(layer.handle):
             raise InvalidJob(f"{type(layer).__name__}.handle must be an `async def`")
+        if inspect.iscoroutinefunction(layer.dispatching):
+            raise InvalidJob(f"{type(layer).__name__}.dispatching must be a plain `def`")
     return tuple(layers)

@@ -33,6 +33,12 @@ class Policy(Struct, frozen=True):
     layers: tuple[Middleware, ...]  # outermost first
 
 
+def declares_limits(handler: str, declared: Options, middleware: Sequence[Middleware]) -> bool:
+    """Whether `resolve` finds demands in this code, whatever the dispatch call and the queue."""
+    own = declared.rate_limit or declared.concurrency_group
+    return bool(own) or any(any(layer.demands(handler)) for layer in middleware)
+
+
 def resolve(
     handler: str,
     queue: str,
@@ -60,7 +66,7 @@ def resolve(
         wanted.append(demands.queue_budget(queue, budget, cost))
     return Policy(
         max_attempts=tries.given(asked.max_attempts),
-        backoff=asked.backoff or declared.backoff or settings.retry_backoff,
+        backoff=declared.backoff or settings.retry_backoff,
         timeout=asked.timeout or min(filter(None, timeouts), default=settings.max_execution_time),
         cost=cost,
         demands=demands.strictest(wanted),

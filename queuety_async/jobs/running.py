@@ -33,6 +33,7 @@ class RunningJob:
     connection: Any = None  # of the open `transaction()` block
     committed = False
     in_workflow = False
+    caller_id: int | None = None  # of the job that runs this one by `dispatch_sync`
     threads = 0  # that are running its code
     _payload: Any = None
     unwritten_progress: ProgressReport | None = None
@@ -96,7 +97,7 @@ class RunningJob:
         report = ProgressReport(self.id, float(done), None if total is None else float(total), text)
         if not self.id:
             return Nothing()
-        return Call(self.runtime, lambda database: self.report(database, report))
+        return Call(self.runtime, lambda database: self._record_progress(database, report))
 
     @asynccontextmanager
     async def transaction(self, session: Any = None) -> AsyncIterator[Any]:
@@ -106,25 +107,26 @@ class RunningJob:
         """
         if self.connection is not None or self.committed or self.in_workflow:
             raise InvalidState(
-                "transaction() completes the job, so a handler has one at most, and a workflow none"
+                "transaction() completes the job, so a handler has one at most, "
+                "and a workflow or a failure hook has none"
             )
         database = self.runtime.database
         try:
             async with database.transaction(session) as connection:
                 self.connection = connection
                 yield connection
-                await self.complete_in(database, connection)
+                await self._complete_in(connection)
             self.committed = True
         finally:
             self.connection = None
         if report := self.unwritten_progress:
-            await self.report(database, report)
+            await self._record_progress(database, report)
 
-    async def complete_in(self, database: "Database", connection: Any) -> None:
-        """A job that has no row has no completion to record."""
+    async def _complete_in(self, connection: Any) -> None:
+        """Only a worker's attempt has a completion to record."""
 
-    async def report(self, database: "Database", report: ProgressReport) -> None:
-        """Nor any progress."""
+    async def _record_progress(self, database: "Database", report: ProgressReport) -> None:
+        """Only a worker's attempt has progress to record."""
 
 
 def current_job() -> RunningJob:

@@ -16,6 +16,7 @@ class Manifest(msgspec.Struct):
     # With their attempts, so that a process without the code can recover their jobs.
     handlers: dict[str, Tries | None] = {}
     schedules: tuple[str, ...] = ()
+    stopped: bool = False  # it keeps its lease only for code that it could not cancel
 
     def serves(self, queue: str) -> bool:
         return queue in self.queues or ALL_QUEUES in self.queues

@@ -54,19 +54,19 @@ class StepRequest(Struct):
     duration: float | None = None
 
 
-class Outcome(Struct):
+class Report(Struct):
     """It counts only while the job still has this claim's token, so it is safe to repeat."""
 
     job_id: int
     token: int
 
 
-class Completed(Outcome):
+class Completed(Report):
     result: str | None = None
     note: str | None = None
 
 
-class Failed(Outcome):
+class Failed(Report):
     error: ErrorText
     max_attempts: int
     retry_in: float | None  # None buries it
@@ -75,26 +75,26 @@ class Failed(Outcome):
     failed_step: int | None = None
 
 
-class Snoozed(Outcome):
+class Snoozed(Report):
     duration: float
     key: str | None
 
 
-class Suspended(Outcome):
+class Suspended(Report):
     step: StepRequest
 
 
-class Released(Outcome):
+class Released(Report):
     """Given back unfinished, with its attempt refunded."""
 
 
-class Declined(Outcome):
+class Declined(Report):
     """This worker can never run it: it lacks the code, or else the budget for `cost`."""
 
     cost: int | None = None
 
 
-class Application(Outcome):
+class Application(Report):
     """A reserved job that the worker will start if its limits allow."""
 
     demands: Sequence[Demand]

@@ -8,9 +8,10 @@ from queuety_async.ledger.ledger import NOBODY, Ledger, NoticeKind
 from queuety_async.ledger.manifest import Manifest, read_manifest
 from queuety_async.ledger.outcomes import ErrorText
 from queuety_async.ledger.reports import release
-from queuety_async.storage.jobs import JobState, JobStatus, Stage
+from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import TIMERS
 from queuety_async.storage.records import Lease, Notice, among, at_most
+from queuety_async.values import MAX_COUNT
 
 # After this many crashes a job may be their cause, so each worker runs one such job at a time.
 SUSPECT_CRASHES = 2
@@ -22,14 +23,19 @@ async def recover_lost(ledger: Ledger, own_id: int = NOBODY) -> int:
     others = {lease.id for lease in await ledger.tx.find(Lease, expired)} - {own_id}
     lost = 0
     for lease in await ledger.tx.take(Lease, among("id", others), expired):
-        manifest = read_manifest(lease)
-        for job in ledger.track(await ledger.tx.held_by(lease.id)):
-            if job.status == JobStatus.PROCESSING:
-                _crash(ledger, job, lease, manifest)
-                lost += 1
-            else:
-                release(ledger, job)
-        await hand_on_notices(ledger, lease.id, refund=False)
+        cause = f"the worker on {lease.host}, process {lease.pid}, stopped answering"
+        lost += await _take_back(ledger, lease.id, read_manifest(lease), cause)
+    return lost
+
+
+async def recover_orphans(ledger: Ledger) -> int:
+    """Likewise for workers whose leases were deleted by hand. It reads every running job."""
+    query = JobQuery(MAX_COUNT, status=JobStatus.PROCESSING.value, cut_at=1)
+    running = await ledger.load([job.id for job in await ledger.tx.jobs(query)])
+    owners = {job.worker_id for job in running.values() if job.worker_id is not None}
+    lost = 0
+    for worker_id in owners - {lease.id for lease in await ledger.tx.find(Lease)}:
+        lost += await _take_back(ledger, worker_id, Manifest(), "its worker's record is gone")
     return lost
 
 
@@ -54,11 +60,22 @@ async def hand_on_notices(ledger: Ledger, worker_id: int, *, refund: bool) -> No
     await ledger.tx.put(hooks)
 
 
-def _crash(ledger: Ledger, job: JobState, lease: Lease, manifest: Manifest) -> None:
+async def _take_back(ledger: Ledger, worker_id: int, manifest: Manifest, cause: str) -> int:
+    lost = 0
+    for job in ledger.track(await ledger.tx.held_by(worker_id)):
+        lost += job.status == JobStatus.PROCESSING
+        if job.status == JobStatus.PROCESSING and not manifest.stopped:
+            _crash(ledger, job, manifest, cause)
+        else:
+            release(ledger, job)
+    await hand_on_notices(ledger, worker_id, refund=manifest.stopped)
+    return lost
+
+
+def _crash(ledger: Ledger, job: JobState, manifest: Manifest, cause: str) -> None:
     if (tries := manifest.handlers.get(job.handler)) is not None:
         job.max_attempts = tries.given(read_asked_leniently(job.options).max_attempts)
-    message = f"the worker on {lease.host}, process {lease.pid}, stopped answering"
-    error = ErrorText(WorkerLost.__name__, message)
+    error = ErrorText(WorkerLost.__name__, cause)
     ledger.record_failure(job, error, job.attempts)
     job.crashes += 1
     if job.attempts >= job.max_attempts:

@@ -13,7 +13,7 @@ from queuety_async.ledger.outcomes import (
     Declined,
     ErrorText,
     Failed,
-    Outcome,
+    Report,
     Snoozed,
     StepRequest,
     Suspended,
@@ -30,7 +30,7 @@ class Findings(Struct):
     outdated: list[Line] = []  # parked under a limit that the code no longer has
 
 
-async def apply_reports(ledger: Ledger, worker_id: int, reports: Sequence[Outcome]) -> Findings:
+async def apply_reports(ledger: Ledger, worker_id: int, reports: Sequence[Report]) -> Findings:
     findings = Findings()
     jobs = await ledger.load([report.job_id for report in reports])
     others: dict[int, Manifest] = {}

@@ -3,28 +3,21 @@
 import asyncio
 import inspect
 import os
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from msgspec.structs import astuple
-
-from queuety_async.dispatch.draft import Draft
-from queuety_async.dispatch.enqueue import enqueue
+from queuety_async.dispatch.outbox import Outbox
 from queuety_async.dispatch.shared_commit import SharedCommit, patiently
-from queuety_async.errors import InvalidJob, QueuetyError, StorageUnavailable
+from queuety_async.errors import InvalidJob
 from queuety_async.runtime.endings import Endings
-from queuety_async.runtime.meter import Meter, add_figures
-from queuety_async.storage.jobs import NewJob
-from queuety_async.storage.protocol import Procedure, Storage, Transaction
-from queuety_async.storage.records import ProgressReport, Tally
+from queuety_async.runtime.meter import Meter
+from queuety_async.runtime.tallies import Tallies
+from queuety_async.storage.protocol import Procedure, Storage
+from queuety_async.storage.records import ProgressReport
 
 T = TypeVar("T")
-
-_COMMITS_BETWEEN_FOLDS = 2000
-_FOLD_LIMIT = 20_000
 
 
 class Database:
@@ -34,18 +27,17 @@ class Database:
         self.pid = os.getpid()
         self.users = 0
         self.endings = Endings(storage)
-        self.meter = Meter()
+        self.meter = Meter(storage)
+        self.tallies = Tallies(storage)
+        self.outbox = Outbox(storage, self.tallies.count_commit)
         self.progress = SharedCommit(self._write_progress)
-        self._plain = SharedCommit(self._insert)
-        self._involved = SharedCommit(self._enqueue)
-        self._commits = 0
         self._lent: list[Any] = []
         self._joining: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     async def close(self) -> None:
         try:
-            for shared in (self._plain, self._involved, self.progress):
-                await shared.drain()
+            for writer in (self.outbox, self.progress, self.tallies):
+                await writer.drain()
         finally:
             await self.endings.close()
             await self.storage.close()
@@ -64,17 +56,6 @@ class Database:
         turn = self._joining.setdefault(id(connection), asyncio.Lock())
         async with turn:
             return await self.storage.join(connection, procedure)
-
-    def store(self, drafts: Sequence[Draft]) -> "asyncio.Future[list[int]]":
-        plain, size = True, 0
-        for draft in drafts:
-            plain = plain and draft.is_plain
-            size += len(draft.job.payload)
-        return (self._plain if plain else self._involved).submit(drafts, size)
-
-    async def store_in_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
-        self._count_commit()
-        return await self.storage.enqueue_parts(parts)
 
     @asynccontextmanager
     async def transaction(self, session: Any) -> AsyncIterator[Any]:
@@ -99,51 +80,7 @@ class Database:
     def lent(self, connection: Any) -> bool:
         return connection in self._lent
 
-    async def fold_tallies(self) -> None:
-        """Every commit appends tallies. Summing them now and then keeps counting quick."""
-        while await self.storage.coordinate(_fold):
-            pass
-
-    async def save_figures(self) -> bool:
-        """False if there were none."""
-        if gathered := self.meter.take():
-            try:
-                await self.storage.coordinate(lambda tx: add_figures(tx, gathered))
-            except StorageUnavailable as error:
-                if not error.maybe_stored:
-                    self.meter.put_back(gathered)
-                raise
-        return bool(gathered)
-
-    async def _insert(self, drafts: Sequence[Draft]) -> list[int]:
-        self._count_commit()
-        return await self.storage.enqueue([draft.job for draft in drafts])
-
-    async def _enqueue(self, drafts: Sequence[Draft]) -> list[int]:
-        self._count_commit()
-        return await self.storage.write(lambda tx: enqueue(tx, drafts))
-
-    def _count_commit(self) -> None:
-        self._commits += 1
-        if self._commits % _COMMITS_BETWEEN_FOLDS == 0:  # there may be no worker to do it
-            self._plain.start(self._fold_if_possible())
-
-    async def _fold_if_possible(self) -> None:
-        with suppress(QueuetyError):
-            await self.fold_tallies()
-
     async def _write_progress(self, reports: Sequence[ProgressReport]) -> list[None]:
         latest = {report.job_id: report for report in reports}
         await self.storage.write(lambda tx: tx.put(list(latest.values())))
         return [None] * len(reports)
-
-
-async def _fold(tx: Transaction) -> bool:
-    """Whether there is more to gain."""
-    tallies = await tx.take(Tally, limit=_FOLD_LIMIT)
-    groups: defaultdict[tuple[str, str], list[tuple[int, ...]]] = defaultdict(list)
-    for tally in tallies:
-        groups[tally.queue, tally.handler].append(astuple(tally)[2:])
-    sums = {kind: [*map(sum, zip(*rows, strict=True))] for kind, rows in groups.items()}
-    await tx.put([Tally(*kind, *counts) for kind, counts in sums.items() if any(counts)])
-    return len(tallies) == _FOLD_LIMIT and len(sums) < _FOLD_LIMIT / 2

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 
 import msgspec
 
-from queuety_async.storage.protocol import Transaction
+from queuety_async.errors import StorageUnavailable
+from queuety_async.storage.protocol import Storage, Transaction
 from queuety_async.storage.records import Figures, among
 
 ALL_TIME = 0
@@ -21,6 +22,7 @@ class Histogram(msgspec.Struct):
 
     @property
     def count(self) -> int:
+        """How many durations it holds."""
         return sum(self.buckets.values())
 
     @property
@@ -42,12 +44,14 @@ class Histogram(msgspec.Struct):
         return sum(count for bucket, count in self.buckets.items() if bucket <= last)
 
     def add(self, other: "Histogram") -> None:
+        """Count the other's durations in this one too."""
         self.seconds += other.seconds
         for bucket, count in other.buckets.items():
             self.buckets[bucket] = self.buckets.get(bucket, 0) + count
 
     @classmethod
     def of(cls, durations: list[float]) -> "Histogram":
+        """The histogram of these durations, in seconds."""
         ceil, log2, steps = math.ceil, math.log2, _STEPS_PER_DOUBLING
         buckets = [ceil(log2(d if d > _SMALLEST else _SMALLEST) * steps) for d in durations]
         return cls(sum(durations), dict(Counter(buckets)))
@@ -63,10 +67,12 @@ class Activity(msgspec.Struct):
 
     @property
     def completed(self) -> int:
+        """The attempts that completed their jobs."""
         return self.outcomes.get("completed", 0)
 
     @property
     def failed(self) -> int:
+        """The attempts that ended in a retry or a burial."""
         return self.outcomes.get("retried", 0) + self.outcomes.get("buried", 0)
 
     @property
@@ -76,9 +82,11 @@ class Activity(msgspec.Struct):
 
     @property
     def error_rate(self) -> float:
+        """`failed` as a fraction of `count`."""
         return self.failed / self.count if self.count else 0.0
 
     def add(self, other: "Activity") -> None:
+        """Count the other's attempts in this one too."""
         for outcome, count in other.outcomes.items():
             self.outcomes[outcome] = self.outcomes.get(outcome, 0) + count
         self.run.add(other.run)
@@ -90,22 +98,31 @@ Gathered = dict[tuple[str, str], Activity]
 
 
 class Meter:
-    def __init__(self) -> None:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
         # Run time and wait, by turns, for each queue, handler and outcome.
         self.samples: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
         self._gathered: Gathered = defaultdict(Activity)
 
-    def take(self) -> Gathered:
+    async def save(self) -> bool:
+        """False if there was nothing to save."""
+        if gathered := self._take():
+            try:
+                await self._storage.coordinate(lambda tx: add_figures(tx, gathered))
+            except StorageUnavailable as error:
+                if not error.maybe_stored:
+                    for kind, activity in gathered.items():
+                        self._gathered[kind].add(activity)
+                raise
+        return bool(gathered)
+
+    def _take(self) -> Gathered:
         for (queue, handler, outcome), times in self.samples.items():
             run, wait = Histogram.of(times[::2]), Histogram.of([max(t, 0) for t in times[1::2]])
             self._gathered[queue, handler].add(Activity({outcome: len(times) // 2}, run, wait))
         self.samples.clear()
         gathered, self._gathered = self._gathered, defaultdict(Activity)
         return gathered
-
-    def put_back(self, gathered: Gathered) -> None:
-        for kind, activity in gathered.items():
-            self._gathered[kind].add(activity)
 
 
 async def add_figures(tx: Transaction, gathered: Gathered) -> None:

@@ -182,6 +182,19 @@ class JobQuery(Struct, frozen=True):
     before: int | None = None
     cut_at: int | None = None  # give only this many characters of each payload and result
 
+    @property
+    def reads_unfinished(self) -> bool:
+        # A held job that is already completed or cancelled is found by id, or once it is archived.
+        return self.status in (None, JobStatus.PENDING, JobStatus.PROCESSING)
+
+    @property
+    def reads_history(self) -> bool:
+        return self.status not in (JobStatus.PENDING, JobStatus.PROCESSING)
+
+    @property
+    def skips_completed(self) -> bool:
+        return self.status not in (None, JobStatus.COMPLETED)
+
 
 class Usage(Struct, gc=False):
     """The unexpired holds on a gate."""

@@ -63,7 +63,8 @@ class Producing(Protocol):
     async def insert_unique(self, jobs: Sequence[NewJob], until: str) -> list[tuple[int, bool]]:
         """Insert those of distinct jobs that have no twin; give each one's (id, is new).
 
-        A twin has the same fingerprint and is pending or, if `until` is "finished", processing.
+        A twin has the same fingerprint and is pending or processing. If `until` is "started", it
+        must be pending, and not a workflow that has taken a step.
         """
 
 

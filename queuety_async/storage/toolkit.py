@@ -21,7 +21,7 @@ def topics_of(jobs: Sequence[NewJob]) -> set[str]:
     return {TIMERS if job.stage == _SCHEDULED else job.queue for job in jobs}
 
 
-def plain_columns(jobs: Sequence[NewJob]) -> tuple[str, str, int, int] | None:
+def shared_columns(jobs: Sequence[NewJob]) -> tuple[str, str, int, int] | None:
     """(handler, queue, priority, max_attempts), if the jobs share these and use no other column."""
     first = jobs[0]
     shared = first.handler, first.queue, first.priority, first.max_attempts

@@ -116,7 +116,7 @@ class Attempt(RunningJob):
 
         return await call(0)
 
-    async def complete_in(self, database: Database, connection: Any) -> None:
+    async def _complete_in(self, connection: Any) -> None:
         """Mark the job completed. It is archived, with its result, when its handler returns."""
 
         async def complete(tx: Transaction) -> None:
@@ -133,7 +133,7 @@ class Attempt(RunningJob):
 
         await self.runtime.transact(connection, complete)
 
-    async def report(self, database: Database, report: ProgressReport) -> None:
+    async def _record_progress(self, database: Database, report: ProgressReport) -> None:
         if self.connection is not None and database.storage.single_writer:
             self.unwritten_progress = report  # its own transaction has the only write lock
         elif self.interruption is None:

@@ -7,7 +7,7 @@ from queuety_async.dispatch.enqueue import CHUNK_BYTES
 from queuety_async.errors import SchemaError, StorageUnavailable
 from queuety_async.ledger.admission import unpark
 from queuety_async.ledger.ledger import Ledger
-from queuety_async.ledger.outcomes import Application, Completed, ErrorText, Failed, Outcome
+from queuety_async.ledger.outcomes import Application, Completed, ErrorText, Failed, Report
 from queuety_async.ledger.reports import Findings, apply_reports
 from queuety_async.ledger.settle import handle_due, settle
 from queuety_async.runtime import Database
@@ -17,7 +17,7 @@ from queuety_async.worker.feeder import Feeder
 from queuety_async.worker.service import Service, log
 from queuety_async.worker.slots import Slots
 
-Reports = Sequence[tuple[Attempt, Outcome]]
+Reports = Sequence[tuple[Attempt, Report]]
 
 _MAX_BATCH = 500
 
@@ -38,12 +38,12 @@ class Clerk(Service):
         self._feeder = feeder
         self._start = start
         self._retimed = retimed
-        self._reports: list[tuple[Attempt, Outcome]] = []
+        self._reports: list[tuple[Attempt, Report]] = []
         self._isolating = 0  # reports to settle one by one, to find the one that fails
         self._something_due = False
         self._to_unpark: dict[tuple[str, str, str | None], Line] = {}
 
-    def report(self, attempt: Attempt, outcome: Outcome) -> None:
+    def report(self, attempt: Attempt, outcome: Report) -> None:
         self._reports.append((attempt, outcome))
         self.wake()
 
@@ -125,7 +125,7 @@ class Clerk(Service):
         self._feeder.wake()
         self._after(ledger)
 
-    def _give_up_on(self, report: tuple[Attempt, Outcome], error: Exception) -> None:
+    def _give_up_on(self, report: tuple[Attempt, Report], error: Exception) -> None:
         attempt, outcome = report
         log.error(
             "job %d could not be settled", attempt.id, exc_info=error, extra=attempt.log_fields

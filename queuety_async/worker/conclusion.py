@@ -1,6 +1,7 @@
 """What the end of a handler means for its job."""
 
 import logging
+import math
 
 from queuety_async.backoff import delay_after
 from queuety_async.errors import InvalidJob, JobTimeout
@@ -10,8 +11,8 @@ from queuety_async.ledger.outcomes import (
     Completed,
     ErrorText,
     Failed,
-    Outcome,
     Released,
+    Report,
     Snoozed,
     Suspended,
 )
@@ -38,9 +39,7 @@ def completed(attempt: Attempt, value: object) -> Completed:
     return outcome
 
 
-def cut_short(
-    attempt: Attempt, error: BaseException | None
-) -> tuple[Outcome, BaseException | None]:
+def cut_short(attempt: Attempt, error: BaseException | None) -> tuple[Report, BaseException | None]:
     """The outcome of an attempt that raised or was interrupted, and the error that it failed of."""
     claim = attempt.id, attempt.token
     if attempt.committed:
@@ -51,6 +50,7 @@ def cut_short(
         return _failed(attempt, timeout.with_traceback(error.__traceback__ if error else None))
     if attempt.interruption is not None or error is None:
         return Released(*claim), None
+    error = _decision_in(error) or error
     if isinstance(error, Suspension):
         return Suspended(*claim, error.request), None
     if isinstance(error, Snooze) and hasattr(error, "duration"):  # a subclass may never set it
@@ -59,13 +59,23 @@ def cut_short(
     return _failed(attempt, error)
 
 
-def label(attempt: Attempt, outcome: Outcome) -> str:
+def label(attempt: Attempt, outcome: Report) -> str:
     """The outcome's name in the metrics."""
     if isinstance(outcome, Failed):
         return "buried" if outcome.retry_in is None else "retried"
     if isinstance(outcome, Completed):
         return "completed"
     return "cancelled" if attempt.interruption is Interruption.CANCELLED else "deferred"
+
+
+def _decision_in(error: BaseException) -> BaseException | None:
+    """The `Bury`, or else the longest `Snooze`, if a task group raised nothing else."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, Bury | Snooze) else None
+    found = [decision for inner in error.exceptions if (decision := _decision_in(inner))]
+    if len(found) < len(error.exceptions):
+        return None
+    return max(found, key=lambda decision: getattr(decision, "duration", math.inf))
 
 
 def _failed(attempt: Attempt, error: BaseException) -> tuple[Failed, BaseException]:

@@ -1,13 +1,9 @@
-"""A worker's services, and the way of a job between them.
-
-The feeder claims jobs. A started one goes to the runner; a reserved one goes to the clerk first,
-which asks the ledger. A plain completion goes back to the feeder, any other outcome to the clerk.
-"""
+"""A worker's services: wired together, started and halted."""
 
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 from typing import Any
@@ -17,30 +13,22 @@ import anyio
 from queuety_async.ledger.ledger import NOBODY
 from queuety_async.ledger.manifest import Manifest
 from queuety_async.ledger.outcomes import (
-    Application,
-    Completed,
-    Declined,
     Failed,
-    Outcome,
-    Released,
+    Report,
 )
 from queuety_async.runtime import Database, Runtime
-from queuety_async.storage.jobs import Claim, ClaimedJob
 from queuety_async.storage.protocol import ANYTHING, TIMERS
 from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.worker.audit import Audit
-from queuety_async.worker.clerk import Clerk
-from queuety_async.worker.feeder import Feeder
 from queuety_async.worker.heartbeat import Heartbeat
 from queuety_async.worker.janitor import Janitor
 from queuety_async.worker.lookout import Lookout
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.notices import Notices
 from queuety_async.worker.retention import Retention
-from queuety_async.worker.runner import Runner
+from queuety_async.worker.router import Router
 from queuety_async.worker.scheduler import Scheduler
 from queuety_async.worker.service import log
-from queuety_async.worker.slots import Slots
 
 _GLANCE = 0.02
 
@@ -53,18 +41,22 @@ class Crew:
         self.database = database
         self.on_error: Callable[[BaseException], None] | None = None
         self.recovers_at_once = False
-        self._state = state
         self._tasks: list[asyncio.Task[None]] = []
         settings = runtime.settings
         self.member = member = Membership(runtime, database, manifest, self._joined)
-        self.slots = slots = Slots(manifest.concurrency, manifest.cost_budget)
-        self.runner = Runner(database.meter, self._conclude, self._is_ending)
-        self.feeder = feeder = Feeder(database, settings, member, slots, self._receive, self._refer)
-        self.clerk = clerk = Clerk(
-            database, slots, feeder, self._start, lambda: self.lookout.hear(TIMERS)
+        router = Router(
+            runtime,
+            database,
+            member,
+            state,
+            raised=self._raised,
+            retimed=lambda: self.lookout.hear(TIMERS),
+            is_ending=self._is_ending,
         )
+        self.slots, self.runner = router.slots, router.runner
+        self.feeder, self.clerk = feeder, clerk = router.feeder, router.clerk
         self.notices = Notices(
-            runtime, database, member, self._cancel, slots.emptied.set, self._is_ending
+            runtime, database, member, state, self._cancel, self.slots.emptied.set, self._is_ending
         )
         self.scheduler = Scheduler(runtime, database, lambda: self.lookout.wake())
         self.lookout: Lookout = Lookout(
@@ -87,7 +79,7 @@ class Crew:
         # anyio's task group stays inside this one task, whichever tasks enter and leave.
         self._tasks.append(asyncio.create_task(self._run(), context=Context()))
 
-    async def revive(self) -> None:
+    async def restart_if_cancelled(self) -> None:
         """As `asyncio.run` ends it cancels every task, but there are outcomes still to write."""
         if self._tasks[-1].cancelling():
             await asyncio.wait(self._tasks)
@@ -129,49 +121,11 @@ class Crew:
             for first in (self.feeder, self.clerk, self.lookout, self.janitor):
                 first.wake()
 
-    def _receive(self, rows: Sequence[ClaimedJob], claim: Claim) -> None:
-        hold, start = self.slots.held.add, self._start
-        for row in rows:
-            attempt = Attempt(self.runtime, row, claim.worker_id, claim.token, self._state)
-            hold(attempt)
-            if row.started:
-                start(attempt)
-            else:
-                self.clerk.report(attempt, self._consider(attempt))
-
-    def _consider(self, attempt: Attempt) -> Outcome:
-        """What to do with a job that is only reserved."""
-        claim = attempt.id, attempt.token
-        if attempt.definition is None:
-            return Declined(*claim)
-        attempt.prepare_early()
-        policy, budget = attempt.policy, self.slots.cost_budget
-        if budget is not None and policy.cost > budget:
-            return Declined(*claim, policy.cost)
-        if not self.feeder.claiming or not self.slots.reserve(attempt):
-            return Released(*claim)
-        return Application(*claim, policy.demands, policy.max_attempts)
-
-    def _start(self, attempt: Attempt) -> None:
-        wanted = attempt.interruption is None and attempt.worker_id == self.member.id
-        if wanted and self.feeder.claiming:
-            self.runner.start(attempt)
-        else:
-            self.clerk.report(attempt, Released(attempt.id, attempt.token))
-
-    def _conclude(self, attempt: Attempt, outcome: Outcome, error: BaseException | None) -> None:
-        if type(outcome) is Completed and error is None:
-            if not (attempt.row.watched or outcome.note or attempt.committed):
-                return self.feeder.complete(attempt, outcome)
-        elif error is not None:
-            if isinstance(outcome, Failed) and outcome.retry_in is None:
-                self.notices.remember(attempt, error)
-            if self.on_error is not None:
-                self.on_error(error)
-        self.clerk.report(attempt, outcome)
-
-    def _refer(self, attempt: Attempt, outcome: Outcome) -> None:
-        self.clerk.report(attempt, outcome)
+    def _raised(self, attempt: Attempt, outcome: Report, error: BaseException) -> None:
+        if isinstance(outcome, Failed) and outcome.retry_in is None:
+            self.notices.remember(attempt, error)
+        if self.on_error is not None:
+            self.on_error(error)
 
     def _cancel(self, job_ids: set[int]) -> None:
         attempts = [attempt for attempt in self.slots.held if attempt.row.id in job_ids]

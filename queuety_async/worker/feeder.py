@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from queuety_async.dispatch.enqueue import CHUNK_BYTES
 from queuety_async.ledger.ledger import NOBODY
 from queuety_async.ledger.manifest import ALL_QUEUES
-from queuety_async.ledger.outcomes import Completed, Outcome
+from queuety_async.ledger.outcomes import Completed, Report
 from queuety_async.ledger.recovery import SUSPECT_CRASHES
 from queuety_async.runtime import Database
 from queuety_async.settings import Settings
@@ -31,7 +31,7 @@ class Feeder(Service):
         member: Membership,
         slots: Slots,
         receive: Callable[[Sequence[ClaimedJob], Claim], None],
-        refer: Callable[[Attempt, Outcome], None],
+        refer: Callable[[Attempt, Report], None],
     ) -> None:
         super().__init__()
         self.claiming = True
@@ -103,6 +103,12 @@ class Feeder(Service):
         self._after_claiming(claim, answer.claimed)
 
     def _take_done(self) -> list[tuple[Attempt, Completed]]:
+        # An exchange is fenced by the worker's id alone, which is new after a lost lease.
+        worker_id = self._member.id
+        if stale := [pair for pair in self._done if pair[0].worker_id != worker_id]:
+            self._done = [pair for pair in self._done if pair[0].worker_id == worker_id]
+            for attempt, outcome in stale:
+                self._refer(attempt, outcome)
         done, size = self._done[: self._batch], 0
         for count, (_, outcome) in enumerate(done, 1):
             if outcome.result is not None and (size := size + len(outcome.result)) > CHUNK_BYTES:

@@ -58,10 +58,10 @@ class Janitor(Service):
         if holds_expired:
             expired = at_most("expires_at", now)
             await database.coordinate(lambda tx: tx.take(Hold, expired, limit=_BATCH))
-        busy = await database.save_figures()
+        busy = await database.meter.save()
         if busy or self._loop.time() >= self._next_fold:
             self._next_fold = self._loop.time() + 30
-            await database.fold_tallies()
+            await database.tallies.fold()
         if now >= self._retention.due_at:
             self._retention.wake()
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 import msgspec
 
 from queuety_async.jobs.catalog import FAILURE_HANDLERS
+from queuety_async.jobs.policy import declares_limits
 from queuety_async.ledger.ledger import NOBODY, Ledger, new_id
 from queuety_async.ledger.manifest import Manifest
 from queuety_async.ledger.recovery import hand_on_notices, release_strays
@@ -80,6 +81,12 @@ class Membership:
             await settle(self._database, release)
             self.in_doubt = False
 
+    async def linger(self) -> None:
+        """Keep the lease for code that cannot be stopped. Its expiry will then be no crash."""
+        self.manifest.stopped = True
+        self.manifest.queues = ()
+        await self.publish_code()
+
     async def leave(self, *, holds_jobs: bool) -> None:
         worker_id, self.id = self.id, NOBODY
         if worker_id == NOBODY:
@@ -109,8 +116,7 @@ class Membership:
             name
             for name, code in definitions.items()
             if self.manifest.cost_budget is None
-            and not (code.limits_vary or code.fixed.rate_limit or code.fixed.concurrency_group)
-            and not any(any(layer.demands(name)) for layer in runtime.middleware)
+            and not (code.limits_vary or declares_limits(name, code.fixed, runtime.middleware))
         ]
 
     def _current_code_version(self) -> object:

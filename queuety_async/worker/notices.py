@@ -1,40 +1,25 @@
-"""Acts on notices: stops cancelled jobs, and runs the hooks of buried ones.
+"""Acts on notices: stops cancelled jobs, and starts the hooks of buried ones.
 
 A burial leaves its notice in the same commit, and the notice stays until the hook has run. So
 the hook runs at least once, even if its worker dies first.
 """
 
 import asyncio
-import inspect
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextvars import Context
 from functools import partial
 
-from queuety_async.admin.looking import get_job
-from queuety_async.admin.records import JobRecord
-from queuety_async.errors import (
-    InvalidJob,
-    JobFailed,
-    JobNotFound,
-    JobTimeout,
-    StorageUnavailable,
-    WorkerLost,
-)
-from queuety_async.jobs import codec
-from queuety_async.jobs.calling import call
-from queuety_async.jobs.catalog import FAILURE_HANDLERS
-from queuety_async.jobs.context import CURRENT_RUNTIME
 from queuety_async.jobs.options import read_asked_leniently
 from queuety_async.ledger.ledger import NOBODY, NoticeKind
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.protocol import TIMERS, Transaction
 from queuety_async.storage.records import Notice, among
 from queuety_async.worker.attempt import Attempt
+from queuety_async.worker.hooks import run_hook
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.service import Service, log
 
-_MAX_TRIES = 3  # a hook may be what kills its workers
 _AT_ONCE = 100
 _REMEMBERED_ERRORS = 2000
 
@@ -45,6 +30,7 @@ class Notices(Service):
         runtime: Runtime,
         database: Database,
         member: Membership,
+        state: object,
         cancel: Callable[[set[int]], None],
         went_idle: Callable[[], None],
         is_ending: Callable[[], bool],
@@ -56,6 +42,7 @@ class Notices(Service):
         self._runtime = runtime
         self._database = database
         self._member = member
+        self._state = state
         self._cancel = cancel
         self._went_idle = went_idle
         self._is_ending = is_ending
@@ -138,14 +125,9 @@ class Notices(Service):
         self.hooks[notice.id].add_done_callback(forget_if_cancelled)
 
     async def _run(self, notice: Notice, cause: BaseException | None) -> None:
-        CURRENT_RUNTIME.set(self._runtime)
         fields = {"job_id": notice.job_id, "handler": notice.handler}
         try:
-            if notice.tries > _MAX_TRIES:
-                raise WorkerLost(f"{_MAX_TRIES} workers have stopped while they ran it")
-            if (job := await self._buried_job(notice.job_id)) is not None:
-                async with asyncio.timeout(self._runtime.settings.max_execution_time):
-                    await self._call_hook(notice, job, _stand_in(job) if cause is None else cause)
+            await run_hook(self._runtime, self._database, self._state, notice, cause)
         except BaseException as error:
             if isinstance(error, asyncio.CancelledError) and self._is_ending():
                 raise  # the worker is stopping, and another will run it
@@ -154,35 +136,3 @@ class Notices(Service):
                 self.on_error(error)
         self._finished.append(notice.id)
         self.wake()
-
-    async def _buried_job(self, job_id: int) -> JobRecord | None:
-        while True:
-            try:
-                return await get_job(self._runtime, self._database, job_id)
-            except JobNotFound:
-                return None
-            except StorageUnavailable:
-                await asyncio.sleep(0.5)
-
-    async def _call_hook(self, notice: Notice, job: JobRecord, error: BaseException) -> None:
-        if notice.kind == NoticeKind.CATCH:
-            handle = FAILURE_HANDLERS.classes()[notice.handler]().handle
-            await call(handle, *(job, error)[: _arity(handle)])
-        elif (code := self._runtime.registry.find(notice.handler)) and code.has_failed_hook:
-            await call(code.failed_hook(codec.encode(job.payload).decode()), error)
-
-
-def _stand_in(job: JobRecord) -> BaseException:
-    """For an exception that was raised in another process, or in none."""
-    last = job.errors[-1] if job.errors else None
-    for kind in (WorkerLost, JobTimeout, InvalidJob):
-        if last is not None and last.type == kind.__name__:
-            return kind(last.message)
-    return JobFailed(job.id, "buried", f"{last.type}: {last.message}" if last else None)
-
-
-def _arity(handle: Callable[..., object]) -> int:
-    parameters = inspect.signature(handle).parameters.values()
-    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
-        return 2
-    return sum(parameter.kind <= parameter.POSITIONAL_OR_KEYWORD for parameter in parameters)

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.ledger.outcomes import Outcome, Released
+from queuety_async.ledger.outcomes import Released, Report
 from queuety_async.runtime.meter import Meter
 from queuety_async.worker import conclusion
 from queuety_async.worker.attempt import Attempt, Interruption
@@ -15,18 +15,18 @@ from queuety_async.worker.deadlines import Deadlines
 from queuety_async.worker.semaphores import GroupSemaphores
 from queuety_async.workflows.driver import Workflows
 
-Report = Callable[[Attempt, Outcome, BaseException | None], None]
+Conclude = Callable[[Attempt, Report, BaseException | None], None]
 
 
 class Runner:
-    def __init__(self, meter: Meter, report: Report, is_ending: Callable[[], bool]) -> None:
+    def __init__(self, meter: Meter, conclude: Conclude, is_ending: Callable[[], bool]) -> None:
         self.running: set[Attempt] = set()
         self.started = 0
         self.deadlines = Deadlines(self.running)
         self.workflows = Workflows()
         self._semaphores = GroupSemaphores()
         self._samples = meter.samples
-        self._report = report
+        self._conclude = conclude
         self._is_ending = is_ending
         self._loop = asyncio.get_running_loop()
 
@@ -45,7 +45,7 @@ class Runner:
         """A task that is cancelled before its first step runs no code, so it reports nothing."""
         for attempt in [attempt for attempt in self.running if not attempt.is_running]:
             self.running.discard(attempt)
-            self._report(attempt, Released(attempt.id, attempt.token), None)
+            self._conclude(attempt, Released(attempt.id, attempt.token), None)
 
     async def _run(self, attempt: Attempt) -> None:
         attempt.began = began = monotonic()
@@ -68,7 +68,7 @@ class Runner:
                 if isinstance(raised, asyncio.CancelledError) and self._is_ending():
                     attempt.interruption = attempt.interruption or Interruption.STOPPING
 
-        outcome: Outcome
+        outcome: Report
         if error is None and (attempt.interruption is None or attempt.committed):
             outcome, name = conclusion.completed(attempt, value), "completed"
         else:
@@ -79,7 +79,7 @@ class Runner:
         self.running.discard(attempt)
         # The task's context points back at the attempt, and only the collector could part them.
         attempt.task = attempt.context = None
-        self._report(attempt, outcome, error)
+        self._conclude(attempt, outcome, error)
 
     async def _run_wrapped(self, attempt: Attempt) -> Any:
         policy, definition = attempt.policy, attempt.definition

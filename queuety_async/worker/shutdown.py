@@ -40,14 +40,14 @@ class Shutdown:
                     await self._sign_off(crew)
 
     async def _wait_out_grace(self, crew: Crew) -> None:
-        await crew.revive()
+        await crew.restart_if_cancelled()
         await crew.until(lambda: crew.is_idle or time.monotonic() >= self.grace_ends)
         if crew.is_idle and crew.notices.expected:
             await _start_last_hooks(crew)
             await crew.until(lambda: crew.is_idle or time.monotonic() >= self.grace_ends)
 
     async def _cancel_the_rest(self, crew: Crew) -> None:
-        await crew.revive()
+        await crew.restart_if_cancelled()
         running = crew.runner.running
         # A thread cannot be cancelled, and if it ends in time its work should count.
         cancellable = [attempt for attempt in running if not attempt.definition.threaded]
@@ -65,9 +65,11 @@ class Shutdown:
         try:
             await crew.halt(_UNWINDING)
             async with asyncio.timeout(_SIGNING_OFF):
-                if not self.stragglers:
+                if self.stragglers:
+                    await crew.member.linger()
+                else:
                     await crew.member.leave(holds_jobs=crew.slots.may_own_jobs)
-                await crew.database.save_figures()
+                await crew.database.meter.save()
         except (QueuetyError, TimeoutError) as error:
             log.warning("this worker could not sign off, so its lease will expire: %r", error)
         finally:

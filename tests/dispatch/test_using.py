@@ -175,3 +175,18 @@ async def test_on_sqlite_a_dispatch_behind_the_caller_s_own_lock_names_using(sql
         finally:
             await connection.close()
         assert await counts(app) == {}
+
+
+async def test_a_connection_that_autocommits_stores_the_job_at_once(app, database):
+    if database.backend == "sqlite":
+        path = database.url.removeprefix("sqlite:///")
+        connection = await aiosqlite.connect(path, isolation_level=None)
+    else:
+        connection = await database.connect()
+    try:
+        with pytest.raises(JobNotFound):
+            await app.dispatch("work").after(99).using(connection)
+        await app.dispatch("work").using(connection)
+    finally:
+        await connection.close()
+    assert await counts(app) == {"pending": 1}

@@ -78,7 +78,7 @@ async def test_a_write_lock_held_for_three_seconds_is_waited_out(sqlite_database
         await app.migrate()
 
     async def use():
-        async with app.worker():
+        async with app.worker("*"):  # else it warns of the queues of other tests' job classes
             return await app.result(await app.dispatch("work", {}))
 
     with write_lock(sqlite_database):

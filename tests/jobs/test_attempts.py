@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -292,3 +293,51 @@ async def test_threaded_handlers_are_not_capped_by_a_shared_pool(app):
     await app.batch([{"handler": "meet"}] * 50)
     await app.flush()
     assert await counts(app) == {"completed": 50}
+
+
+@pytest.mark.parametrize(
+    ("raised", "status", "attempts"),
+    [
+        ([Snooze(5), Snooze(60)], "pending", 0),
+        ([Snooze(5), Bury("gone")], "buried", 1),
+        ([Snooze(5), KeyError()], "pending", 1),
+    ],
+)
+async def test_snooze_and_bury_count_from_inside_a_task_group(app, raised, status, attempts):
+    async def fail(error):
+        raise error
+
+    @app.handler("fan")
+    async def fan(payload):
+        async with asyncio.TaskGroup() as group:
+            for error in raised:
+                group.create_task(fail(error))
+
+    job_id = await app.dispatch("fan")
+    await app.flush()
+    await advance(app, 10)
+    assert await app.flush() == 0
+    job = await app.get(job_id)
+    assert (job.status, job.attempts) == (status, attempts)
+
+
+async def test_a_failed_hook_has_the_buried_job_and_the_resources(database):
+    seen = []
+
+    class Doomed(Handler):
+        async def handle(self, payload):
+            raise Bury
+
+        async def failed(self, payload, exception):
+            job = current_job()
+            seen.append((job.id, job.state, job.attempt, job.max_attempts))
+            await app.dispatch("alert")
+
+    async with database.app(resources=lambda: nullcontext("client")) as app:
+        app.register("doomed", Doomed)
+        job_id = await app.dispatch("doomed").with_meta(tenant="acme")
+        await app.flush()
+        (alert,) = await app.jobs(handler="alert")
+
+    assert seen == [(job_id, "client", 1, 3)]
+    assert (alert.meta, alert.parent_id) == ({"tenant": "acme"}, job_id)

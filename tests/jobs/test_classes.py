@@ -111,6 +111,7 @@ def define(source):
         ("max_attempts = 5", "write `tries = ...`"),
         ("max_attempts: ClassVar[int] = 5", "write `tries = ...`"),
         ("max_attempts: int = 5", "write `tries = ...`"),
+        ("max_cost_units = 5", "must subclass Workflow"),
         ("retries = 5", "write `tries = ...`"),
         ("timout = 5", "write `timeout = ...`"),
         ("concurency_limit = 5", "write `concurrency_limit = ...`"),
@@ -127,6 +128,14 @@ def test_a_class_that_would_not_do_what_it_says_is_refused_when_defined(source, 
     with pytest.raises(InvalidJob) as refusal:
         define(f"{source}\n    " + ("" if "handle(" in source else "def handle(self): ..."))
     assert advice in str(refusal.value)
+
+
+def test_a_near_miss_in_a_mixin_is_refused_too():
+    class Persistent:
+        max_attempts = 5
+
+    with pytest.raises(InvalidJob, match="write `tries = "):
+        type("Mixed", (Persistent, Job), {})
 
 
 class Undecorated(Job):

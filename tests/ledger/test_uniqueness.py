@@ -1,9 +1,13 @@
 import asyncio
 from dataclasses import dataclass
 
-from queuety_async import Job
+import pytest
+from pydantic import BaseModel
+
+from queuety_async import InvalidJob, Job
 from tests.support.latches import Latch, fail, noop
 from tests.support.queues import advance, counts
+from tests.workflows.scripts import flushed, scripted
 
 
 @dataclass
@@ -81,3 +85,38 @@ async def test_racing_producers_get_the_same_ids(app, database):
         )
     assert ids[:20] == ids[20:40] == ids[40:]
     assert await counts(app) == {"pending": 20}
+
+
+async def test_only_the_first_link_of_a_chain_can_be_unique(app):
+    first = await app.dispatch("job").delay(60)
+    assert await app.chain([app.dispatch("job").unique(), {"handler": "next"}]).dispatch() == first
+    with pytest.raises(InvalidJob, match="item 1: only a chain's first link"):
+        await app.chain([{"handler": "other"}, app.dispatch("job").unique()]).dispatch()
+    assert await counts(app) == {"pending": 2}
+
+
+async def test_a_workflow_that_has_taken_a_step_has_started(app):
+    async def napper(self):
+        await self.sleep(60)
+
+    first = await flushed(app, napper)
+    assert await app.dispatch(scripted(napper)).unique() == first
+    second = await app.dispatch(scripted(napper)).unique(until="started")
+    assert first != second == await app.dispatch(scripted(napper)).unique(until="started")
+
+
+class Tags(BaseModel):
+    numbers: set[int]
+
+
+@dataclass
+class Tag(Job):
+    tags: Tags
+
+    async def handle(self): ...
+
+
+async def test_the_order_of_a_set_in_a_model_makes_no_difference(app):
+    one, other = Tags(numbers=[0, 8]), Tags(numbers=[8, 0])
+    assert list(one.numbers) != list(other.numbers)
+    assert await Tag.dispatch(one) == await Tag.dispatch(other).unique()

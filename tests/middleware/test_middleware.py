@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from queuety_async import Handler, InvalidJob, Job, JobFailed, Middleware, Queuety
+from queuety_async import Handler, InvalidJob, Job, JobFailed, Middleware, Queuety, QueuetyError
 from queuety_async.middleware import (
     Concurrency,
     RateLimited,
@@ -161,3 +161,21 @@ async def test_failures_hold_the_handlers_jobs_for_the_window(app):
 def test_nonsense_is_refused_where_it_is_written(make, named):
     with pytest.raises(InvalidJob, match=named):
         make()
+
+
+async def test_a_calls_own_labels_win_over_those_of_dispatching(database):
+    class Label(Middleware):
+        def dispatching(self, pending):
+            pending.with_meta(request="hook", origin="hook")
+
+    async with database.app(middleware=[Label()]) as app:
+        job = await app.get(await app.dispatch("a").with_meta(request="call"))
+        assert job.meta == {"request": "call", "origin": "hook"}
+
+
+def test_dispatching_cannot_be_async():
+    class Late(Middleware):
+        async def dispatching(self, pending): ...
+
+    with pytest.raises(QueuetyError, match="dispatching must be a plain `def`"):
+        Queuety(middleware=[Late()])

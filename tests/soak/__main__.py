@@ -1,4 +1,4 @@
-"""Run the soak, print its figures, and fail if its ledger found a problem."""
+"""Run the soak, print its figures, and fail if its checker found a problem."""
 
 import argparse
 import asyncio

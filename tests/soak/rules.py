@@ -1,4 +1,4 @@
-"""What the soak's processes and its ledger agree on."""
+"""What the soak's processes and its checker agree on."""
 
 LEASE = 3
 WORKERS = 4

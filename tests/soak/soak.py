@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 from random import Random
 from statistics import median
 
+from tests.soak.checker import Checker, read_tables
 from tests.soak.faults import Saboteur
-from tests.soak.ledger import Ledger, read_tables
 from tests.soak.rules import WRITES
 from tests.support.postgres import ThrowawayPostgres
 from tests.support.processes import Fleet, exit_code
@@ -40,11 +40,11 @@ async def soak(backend, folder, *, jobs, rate, seed):
         for worker in saboteur.workers:
             await exit_code(worker)
 
-        ledger = Ledger(fleet.journal, saboteur.faults, *await read_tables(database))
-        if len(ledger.returned) < jobs:
-            ledger.problems.append(f"only {len(ledger.returned):,} jobs were sent in time")
-        ledger.problems += await _miscounts(database)
-    return _figures(ledger, saboteur.faults, seconds), ledger.problems
+        checker = Checker(fleet.journal, saboteur.faults, *await read_tables(database))
+        if len(checker.returned) < jobs:
+            checker.problems.append(f"only {len(checker.returned):,} jobs were sent in time")
+        checker.problems += await _miscounts(database)
+    return _figures(checker, saboteur.faults, seconds), checker.problems
 
 
 async def _drained(database):
@@ -61,19 +61,19 @@ async def _miscounts(database):
     return [] if counted == rows else [f"stats() gives {counted}, but the rows are {rows}"]
 
 
-def _figures(ledger, faults, seconds):
+def _figures(checker, faults, seconds):
     return {
         "seconds": f"{seconds:.0f}",
         "faults": _listed(Counter(fault.kind for fault in faults)),
-        "ids returned to producers": f"{len(ledger.returned):,}",
-        "of them lost": f"{len({*ledger.returned} - ledger.rows.keys()):,}",
-        "dispatches refused in a fault": f"{len(ledger.events['refused']):,}",
-        "jobs, with children and ticks": _listed(Counter(r.status for r in ledger.rows.values())),
-        "runs": f"{sum(map(len, ledger.runs.values())):,}",
-        "runs repeated by a fault": _listed(ledger.repeats),
-        "transaction() writes": f"{ledger.writes.total():,} by {len(ledger.writes):,} jobs",
-        "from SIGKILL to the next run": _spread(ledger.recoveries),
-        "problems": f"{len(ledger.problems):,}",
+        "ids returned to producers": f"{len(checker.returned):,}",
+        "of them lost": f"{len({*checker.returned} - checker.rows.keys()):,}",
+        "dispatches refused in a fault": f"{len(checker.events['refused']):,}",
+        "jobs, with children and ticks": _listed(Counter(r.status for r in checker.rows.values())),
+        "runs": f"{sum(map(len, checker.runs.values())):,}",
+        "runs repeated by a fault": _listed(checker.repeats),
+        "transaction() writes": f"{checker.writes.total():,} by {len(checker.writes):,} jobs",
+        "from SIGKILL to the next run": _spread(checker.recoveries),
+        "problems": f"{len(checker.problems):,}",
     }
 
 

@@ -1,9 +1,7 @@
 import pytest
 
 from queuety_async.storage.backends import storage_for
-
-pytest.register_assert_rewrite("queuety_async.testing.conformance")
-from queuety_async.testing.conformance import StorageConformance  # noqa: E402
+from queuety_async.testing.conformance import StorageConformance
 
 
 class TestOurBackends(StorageConformance):

@@ -102,3 +102,15 @@ async def test_a_dead_workers_unreadable_row_does_not_stop_its_recovery(app, dat
     await app.flush()
 
     assert (await app.get(job_id)).status == "completed"
+
+
+async def test_recover_finds_the_jobs_of_a_dead_worker_whose_row_was_deleted(app, database, seen):
+    job_id = await app.dispatch("note")
+    await database.sql("update {jobs} set worker_id = 7, token = 1, status = 'processing'")
+    await app.recount()
+
+    assert await app.recover() == 1
+
+    await app.flush()
+    job = await app.get(job_id)
+    assert (job.status, [error.type for error in job.errors]) == ("completed", ["WorkerLost"])

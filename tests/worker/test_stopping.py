@@ -114,6 +114,7 @@ async def test_stopping_ends_though_a_handler_swallows_its_cancellation(
             release.set()
         await eventually(lambda: not worker.stragglers)
         await eventually(app.recover)
+        assert (await app.get(job_id)).attempts == 0  # a stop is no crash
         assert await app.flush() == 1
 
 

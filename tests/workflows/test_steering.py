@@ -216,3 +216,17 @@ async def test_purging_leaves_an_unfinished_workflow_whole_and_nothing_of_a_fini
     assert await app.purge(0) == 3
     for table in ("workflows", "steps", "signals", "progress"):
         assert await database.sql(f"select * from {{{table}}}") == []
+
+
+async def test_what_a_child_dispatches_through_dispatch_sync_is_charged_too(app):
+    @app.handler("indirect")
+    async def indirect(payload):
+        await app.dispatch_sync(Spawn())
+
+    async def main(self):
+        await self.run(app.dispatch("indirect"))
+
+    await flushed(app, main, budget=3)
+    (child,) = await app.jobs(handler="indirect")
+    assert ran == ["spawned"] * 2
+    assert len(await app.jobs(parent=child.id)) == 2

@@ -352,13 +352,16 @@ begin
         return query select twin.* from unnest(fingerprints) as sought, lateral (
             select fingerprint, id, queue from queuety.jobs
             where fingerprint = sought and status = 'pending' and worker_id is null
+                and (select true from queuety.workflows where id = jobs.id) is null
             limit 1 for key share
         ) as twin;
     else
         return query select twin.* from unnest(fingerprints) as sought, lateral (
             select fingerprint, id, queue from queuety.jobs
             where fingerprint = sought
-                and (status = 'pending' or status = 'processing' and until = 'finished')
+                and status in ('pending', 'processing')
+                and (until = 'finished' or status = 'pending'
+                    and (select true from queuety.workflows where id = jobs.id) is null)
             limit 1
         ) as twin;
     end if;

@@ -134,13 +134,16 @@ begin
         return query select twin.* from unnest(fingerprints) as sought, lateral (
             select fingerprint, id, queue from "released_sample".jobs
             where fingerprint = sought and status = 'pending' and worker_id is null
+                and (select true from "released_sample".workflows where id = jobs.id) is null
             limit 1 for key share
         ) as twin;
     else
         return query select twin.* from unnest(fingerprints) as sought, lateral (
             select fingerprint, id, queue from "released_sample".jobs
             where fingerprint = sought
-                and (status = 'pending' or status = 'processing' and until = 'finished')
+                and status in ('pending', 'processing')
+                and (until = 'finished' or status = 'pending'
+                    and (select true from "released_sample".workflows where id = jobs.id) is null)
             limit 1
         ) as twin;
     end if;
@@ -345,9 +348,9 @@ CREATE TABLE released_sample.workflows (
     rewinds integer NOT NULL
 );
 
-INSERT INTO released_sample.clock_shift VALUES (1086986.4135138988);
+INSERT INTO released_sample.clock_shift VALUES (929240.3427538872);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.093977, 'Bury', 'negative', 'Traceback (most recent call last):
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.1057558, 'Bury', 'negative', 'Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 65, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -356,30 +359,30 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.093977, 'Bury',
 queuety_async.jobs.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.018937552000352298,"buckets":{"-27":2,"-37":1}},"wait":{"seconds":0.11340689659118652,"buckets":{"-16":2,"-30":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.013930040000104782,"buckets":{"-25":1,"-33":1}},"wait":{"seconds":0.0646519660949707,"buckets":{"-16":1,"-26":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.018937552000352298,"buckets":{"-27":2,"-37":1}},"wait":{"seconds":0.11340689659118652,"buckets":{"-16":2,"-30":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.013930040000104782,"buckets":{"-25":1,"-33":1}},"wait":{"seconds":0.0646519660949707,"buckets":{"-16":1,"-26":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.0067691130000184785,"buckets":{"-30":1,"-36":1}},"wait":{"seconds":0.057038068771362305,"buckets":{"-17":1,"-29":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.021468912000045748,"buckets":{"-27":1,"-34":1,"-26":1}},"wait":{"seconds":0.11082816123962402,"buckets":{"-17":2,"-27":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.0067691130000184785,"buckets":{"-30":1,"-36":1}},"wait":{"seconds":0.057038068771362305,"buckets":{"-17":1,"-29":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.021468912000045748,"buckets":{"-27":1,"-34":1,"-26":1}},"wait":{"seconds":0.11082816123962402,"buckets":{"-17":2,"-27":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.025123, 1800000000.025123, 1800000000.0791168, 1800000000.0933268, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.025123, 1800000000.025123, 1800000000.0791168, 1800000000.105031, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.1166358, 1800000000.1166358, 1800000000.1220548, 1800000000.134034, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3]}', NULL, '2', NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.1679459, 1800000000.1679459, NULL, 1800000000.170215, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.024433, 1800000000.024433, 1800000000.075902, 1800000000.092083, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.024433, 1800000000.024433, 1800000000.075902, 1800000000.107488, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.0975919, 1800000000.0975919, 1800000000.1054819, 1800000000.116114, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3]}', NULL, '2', NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.1399899, 1800000000.1399899, NULL, 1800000000.142612, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.025123, 1800000000.12671, 1800000000.137368, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, NULL, '{}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.171839, 1800000000.171839, 1800000000.173656, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":4}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.176611, 1800000000.176611, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, NULL, '{"n":5}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.17802, 1800000600.17802, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":6}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.1820998, 1800000000.1820998, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, 'finished', '{"n":7}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.1845498, 1800000000.1845498, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":8}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.1845498, 1800000000.1845498, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":9}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.1879869, 1800000000.1879869, NULL, 1800000000.1879869, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.1879869, 1800000000.1879869, NULL, 1800000000.1879869, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.1879869, 1800000000.1879869, NULL, 1800000000.1879869, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.024433, 1800000000.112378, 1800000000.1179469, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, NULL, '{}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.144481, 1800000000.144481, 1800000000.1471238, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":4}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.1507459, 1800000000.1507459, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, NULL, '{"n":5}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.1522288, 1800000600.1522288, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":6}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.1567738, 1800000000.1567738, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, 'finished', '{"n":7}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.1591878, 1800000000.1591878, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":8}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.1591878, 1800000000.1591878, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":9}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.162843, 1800000000.162843, NULL, 1800000000.162843, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.162843, 1800000000.162843, NULL, 1800000000.162843, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.162843, 1800000000.162843, NULL, 1800000000.162843, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-02 18:03:33.434241+00');
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 13:52:39.497274+00');
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -395,10 +398,10 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -2, 2, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);

@@ -1,11 +1,11 @@
-"""The soak proves something only if its ledger can fail."""
+"""The soak proves something only if its checker can fail."""
 
 from types import SimpleNamespace
 
 import pytest
 
+from tests.soak.checker import Checker, Row
 from tests.soak.faults import Fault
-from tests.soak.ledger import Ledger, Row
 
 
 def sent(*ids, **promises):
@@ -23,15 +23,15 @@ def row(job, kind="plain", status="completed", parent=None, note=None):
 
 
 def problems(journal, rows, *, faults=(), writes=(), unfinished=()):
-    return Ledger(journal, faults, rows, writes, unfinished).problems
+    return Checker(journal, faults, rows, writes, unfinished).problems
 
 
 def test_planned_retries_and_the_reruns_of_a_killed_worker_are_no_problem():
     journal = sent(1, 2) + run(1, 0, how="Planned") + run(1, 2, turn=2)
     journal += run(2, 0, pid=9, how=None) + run(2, 5, turn=2)
-    ledger = Ledger(journal, [Fault("SIGKILL", 9, 1, 1)], [row(1), row(2)], [], [])
+    checker = Checker(journal, [Fault("SIGKILL", 9, 1, 1)], [row(1), row(2)], [], [])
 
-    assert (ledger.problems, ledger.repeats, ledger.recoveries) == ([], {"SIGKILL": 1}, [4])
+    assert (checker.problems, checker.repeats, checker.recoveries) == ([], {"SIGKILL": 1}, [4])
 
 
 @pytest.mark.parametrize(

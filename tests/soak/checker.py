@@ -50,7 +50,7 @@ async def read_tables(database):
     return [Row(*row) for row in rows], [id for (id,) in writes], [id for (id,) in unfinished]
 
 
-class Ledger:
+class Checker:
     def __init__(self, journal, faults, rows, writes, unfinished):
         self.problems = [f"job {job_id} never finished" for job_id in unfinished]
         self.repeats = Counter()

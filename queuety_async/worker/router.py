@@ -1,0 +1,82 @@
+"""The way of a job through a worker.
+
+The feeder claims jobs. A started one goes to the runner; a reserved one goes to the clerk first,
+which asks the ledger. A plain completion goes back to the feeder, any other outcome to the clerk.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from queuety_async.ledger.outcomes import Application, Completed, Declined, Released, Report
+from queuety_async.runtime import Database, Runtime
+from queuety_async.storage.jobs import Claim, ClaimedJob
+from queuety_async.worker.attempt import Attempt
+from queuety_async.worker.clerk import Clerk
+from queuety_async.worker.feeder import Feeder
+from queuety_async.worker.membership import Membership
+from queuety_async.worker.runner import Runner
+from queuety_async.worker.slots import Slots
+
+
+class Router:
+    def __init__(
+        self,
+        runtime: Runtime,
+        database: Database,
+        member: Membership,
+        state: Any,
+        *,
+        raised: Callable[[Attempt, Report, BaseException], None],
+        retimed: Callable[[], None],
+        is_ending: Callable[[], bool],
+    ) -> None:
+        self._runtime = runtime
+        self._member = member
+        self._state = state
+        self._raised = raised
+        self.slots = slots = Slots(member.manifest.concurrency, member.manifest.cost_budget)
+        self.runner = Runner(database.meter, self._conclude, is_ending)
+        self.feeder = Feeder(database, runtime.settings, member, slots, self._receive, self._refer)
+        self.clerk: Clerk = Clerk(database, slots, self.feeder, self._start, retimed)
+
+    def _receive(self, rows: Sequence[ClaimedJob], claim: Claim) -> None:
+        hold, start = self.slots.held.add, self._start
+        for row in rows:
+            attempt = Attempt(self._runtime, row, claim.worker_id, claim.token, self._state)
+            hold(attempt)
+            if row.started:
+                start(attempt)
+            else:
+                self._refer(attempt, self._consider(attempt))
+
+    def _consider(self, attempt: Attempt) -> Report:
+        """What to do with a job that is only reserved."""
+        claim = attempt.id, attempt.token
+        if attempt.definition is None:
+            return Declined(*claim)
+        attempt.prepare_early()
+        policy, budget = attempt.policy, self.slots.cost_budget
+        if budget is not None and policy.cost > budget:
+            return Declined(*claim, policy.cost)
+        if not self.feeder.claiming or not self.slots.reserve(attempt):
+            return Released(*claim)
+        return Application(*claim, policy.demands, policy.max_attempts)
+
+    def _start(self, attempt: Attempt) -> None:
+        wanted = attempt.interruption is None and attempt.worker_id == self._member.id
+        if wanted and self.feeder.claiming:
+            self.runner.start(attempt)
+        else:
+            self._refer(attempt, Released(attempt.id, attempt.token))
+
+    def _conclude(self, attempt: Attempt, outcome: Report, error: BaseException | None) -> None:
+        if error is not None:
+            self._raised(attempt, outcome, error)
+        elif type(outcome) is Completed and not (
+            attempt.row.watched or outcome.note or attempt.committed
+        ):
+            return self.feeder.complete(attempt, outcome)
+        self._refer(attempt, outcome)
+
+    def _refer(self, attempt: Attempt, report: Report) -> None:
+        self.clerk.report(attempt, report)
