@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cache
 
 import msgspec
-from msgspec.structs import astuple
 
 from queuety_async.storage.protocol import R
 from queuety_async.storage.records import Record, Where
@@ -55,10 +54,6 @@ class Keeping:
 
 def columns(kind: type[msgspec.Struct]) -> str:
     return ", ".join(kind.__struct_fields__)
-
-
-def transposed(rows: Sequence[msgspec.Struct]) -> list[tuple[object, ...]]:
-    return list(zip(*map(astuple, rows), strict=True))
 
 
 def clause(where: Sequence[Where], limit: int | None = None) -> str:

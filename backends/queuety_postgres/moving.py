@@ -4,12 +4,14 @@ Rows are found by `id = any(...)` and matched to their arguments by position, ne
 which leaves the planner nothing to get wrong.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
+
+from msgspec.structs import astuple
 
 from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState, Usage
 from queuety_async.storage.records import Where
-from queuety_postgres.keeping import Keeping, clause, columns, transposed
+from queuety_postgres.keeping import Keeping, clause, columns
 
 # Frees the locks of a process that froze between two statements.
 IDLE_TIMEOUT = "set local idle_in_transaction_session_timeout = '5s'"
@@ -18,17 +20,23 @@ _STATE = columns(JobState)
 _CHUNK = 250  # finding a position costs more the longer the array
 _changing = attrgetter("id", *CHANGING_FIELDS)
 
+# Each argument has a value for every job, or else one for all: see `_arrays`.
 _SAVE = """
 update queuety.jobs set (
     status, stage, due_at, started_at, attempts, max_attempts, crashes, snoozes, worker_id, token,
     gated, watched, blockers, gate, need, promoted_at, unique_until
 ) = (
-    select ($2::text[])[i], ($3::text[])[i], ($4::float8[])[i], ($5::float8[])[i],
-        ($6::integer[])[i], ($7::integer[])[i], ($8::integer[])[i], ($9::integer[])[i],
-        ($10::bigint[])[i], ($11::bigint[])[i], ($12::boolean[])[i], ($13::boolean[])[i],
-        ($14::integer[])[i], ($15::text[])[i], ($16::text[])[i], ($17::float8[])[i],
-        case when ($2::text[])[i] in ('pending', 'processing') then unique_until end
-    from array_position($1::bigint[], id) as i
+    select new_status, ($3::text[])[least(i, cardinality($3))],
+        ($4::float8[])[least(i, cardinality($4))], ($5::float8[])[least(i, cardinality($5))],
+        ($6::integer[])[least(i, cardinality($6))], ($7::integer[])[least(i, cardinality($7))],
+        ($8::integer[])[least(i, cardinality($8))], ($9::integer[])[least(i, cardinality($9))],
+        ($10::bigint[])[least(i, cardinality($10))], ($11::bigint[])[least(i, cardinality($11))],
+        ($12::boolean[])[least(i, cardinality($12))], ($13::boolean[])[least(i, cardinality($13))],
+        ($14::integer[])[least(i, cardinality($14))], ($15::text[])[least(i, cardinality($15))],
+        ($16::text[])[least(i, cardinality($16))], ($17::float8[])[least(i, cardinality($17))],
+        case when new_status in ('pending', 'processing') then unique_until end
+    from array_position($1::bigint[], id) as i,
+        lateral (select ($2::text[])[least(i, cardinality($2))]) as new (new_status)
 )
 where id = any($1)"""
 
@@ -41,8 +49,10 @@ insert into queuety.history (
     handler, payload, options, meta, status, attempts, max_attempts, crashes, result, note
 )
 select id, fingerprint, created_at, due_at, started_at, (select now from queuety.clock), parent_id,
-    priority, queue, handler, payload, options, meta, ($2::text[])[i], ($3::integer[])[i],
-    ($4::integer[])[i], ($5::integer[])[i], ($6::text[])[i], ($7::text[])[i]
+    priority, queue, handler, payload, options, meta,
+    ($2::text[])[least(i, cardinality($2))], ($3::integer[])[least(i, cardinality($3))],
+    ($4::integer[])[least(i, cardinality($4))], ($5::integer[])[least(i, cardinality($5))],
+    ($6::text[])[least(i, cardinality($6))], ($7::text[])[least(i, cardinality($7))]
 from ended"""
 
 _RESTORE = """
@@ -105,11 +115,12 @@ class Moving(Keeping):
             await self.session.script(IDLE_TIMEOUT)
         for start in range(0, len(jobs), _CHUNK):
             rows = map(_changing, jobs[start : start + _CHUNK])
-            await self.session.fetch(_SAVE, *zip(*rows, strict=True))
+            await self.session.fetch(_SAVE, *_arrays(rows))
 
     async def archive(self, endings: Sequence[Ending]) -> None:
         for start in range(0, len(endings), _CHUNK):
-            await self.session.fetch(_ARCHIVE, *transposed(endings[start : start + _CHUNK]))
+            rows = map(astuple, endings[start : start + _CHUNK])
+            await self.session.fetch(_ARCHIVE, *_arrays(rows))
 
     async def restore(self, ids: Sequence[int]) -> None:
         await self.session.fetch(_RESTORE, ids)
@@ -129,3 +140,9 @@ class Moving(Keeping):
 
     async def _states(self, statement: str, *arguments: object) -> list[JobState]:
         return [JobState(*row) for row in await self.session.fetch(statement, *arguments)]
+
+
+def _arrays(rows: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:
+    """One array a column. A value that every row has is sent once, as elements are slow to send."""
+    arrays = zip(*rows, strict=True)
+    return [array[:1] if array.count(array[0]) == len(array) else array for array in arrays]

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import astuple
+
 from queuety_async.storage.jobs import NewJob
 from queuety_async.storage.toolkit import shared_columns, topics_of
-from queuety_postgres.keeping import Keeping, transposed
+from queuety_postgres.keeping import Keeping
 from queuety_postgres.session import Session
 
 _ADD = """
@@ -99,6 +101,6 @@ class Producing(Keeping):
 
 def _arrays(jobs: Sequence[NewJob]) -> list[tuple[object, ...] | None]:
     """One array a column. `unnest` pads with NULL, so a column that no job uses is not sent."""
-    arrays = transposed(jobs)
+    arrays = list(zip(*map(astuple, jobs), strict=True))
     optional = (array if any(array) else None for array in arrays[_ALWAYS_SENT:])
     return [*arrays[:_ALWAYS_SENT], *optional]

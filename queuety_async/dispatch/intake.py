@@ -7,7 +7,7 @@ from queuety_async.dispatch.enqueue import CHUNK_BYTES, CHUNK_JOBS
 from queuety_async.errors import QueuetyError
 from queuety_async.storage.jobs import NewJob
 
-_PART = 200
+_FIRST_PART = 100  # each is twice the last, as storing a job takes longer than making it
 
 
 class NotOverlappable(QueuetyError):
@@ -23,7 +23,7 @@ class Intake:
         self._exhausted = False
 
     def is_long_and_plain(self) -> bool:
-        self._draw(_PART)
+        self._draw(_FIRST_PART)
         return self._all_plain and not self._exhausted
 
     def plain_parts(self) -> Iterator[list[NewJob]]:
@@ -34,7 +34,7 @@ class Intake:
                 raise NotOverlappable
             yield [draft.job for draft in self._drafts[given:]]
             given = len(self._drafts)
-            self._draw(given + _PART)
+            self._draw(2 * given + _FIRST_PART)
 
     def all_if_few(self) -> list[Draft] | None:
         self._draw(CHUNK_JOBS)

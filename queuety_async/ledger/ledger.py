@@ -3,8 +3,9 @@
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from copy import copy
 from enum import StrEnum
+
+from msgspec.structs import replace
 
 from queuety_async.jobs.options import read_asked_leniently
 from queuety_async.ledger.outcomes import ErrorText
@@ -66,7 +67,7 @@ class Ledger:
         tracked = []
         for job in loaded:
             if job.id not in self.jobs:
-                self.jobs[job.id], self._as_loaded[job.id] = job, copy(job)
+                self.jobs[job.id], self._as_loaded[job.id] = job, replace(job)
             if job.id not in self.endings:
                 tracked.append(self.jobs[job.id])
         return tracked
@@ -167,12 +168,11 @@ class Ledger:
         self._counts[queue, handler][status] += change
 
     async def write(self) -> None:
-        changed = []
+        changed, moves = [], []
         for job in self.jobs.values():
             before = self._as_loaded[job.id]
             if job.status != before.status:
-                self.count(job.queue, job.handler, before.status, -1)
-                self.count(job.queue, job.handler, job.status, +1)
+                moves.append((job.queue, job.handler, before.status, job.status))
             if job.id in self.endings:
                 continue
             if job != before:
@@ -183,6 +183,9 @@ class Ledger:
                 self.made_ready = True
             elif job.stage == Stage.SCHEDULED:
                 self.tx.announce(TIMERS)
+        for (queue, handler, left, entered), count in Counter(moves).items():
+            self.count(queue, handler, left, -count)
+            self.count(queue, handler, entered, count)
         if changed:
             await self.tx.save(changed)
         if self.endings:

@@ -20,6 +20,7 @@ from queuety_async.worker.slots import Slots
 Reports = Sequence[tuple[Attempt, Report]]
 
 _MAX_BATCH = 500
+_GATHERING = 0.005
 
 
 class Clerk(Service):
@@ -58,6 +59,8 @@ class Clerk(Service):
 
     async def step(self) -> None:
         if self._reports:
+            # A transaction costs as much as dozens of reports, and that exchange may bring more.
+            await self._feeder.next_answer(_GATHERING)
             await self._settle_reports()
         if self._something_due:
             self._something_due = False

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from queuety_async.dispatch.enqueue import CHUNK_BYTES
 from queuety_async.ledger.ledger import NOBODY
@@ -18,6 +19,7 @@ from queuety_async.worker.membership import Membership
 from queuety_async.worker.service import Service
 from queuety_async.worker.slots import Slots
 
+_MIN_BATCH = 20  # an exchange costs about as much as this many jobs, so fewer are not split
 _MAX_BATCH = 500
 _BOOKMARK_LIFE = 0.1  # how long an older job that became ready elsewhere can be passed over
 _AVOID_FOR = 1.0
@@ -48,12 +50,14 @@ class Feeder(Service):
         self._done: list[tuple[Attempt, Completed]] = []
         self._promised = 0  # slots that the exchanges under way will fill, less those they free
         self._maybe_ready = True
-        self._full_batch = min(-(-slots.concurrency // database.storage.lanes), _MAX_BATCH)
+        share = -(-slots.concurrency // database.storage.lanes)
+        self._full_batch = min(max(share, _MIN_BATCH), _MAX_BATCH)
         self._batch = self._full_batch
         self._bookmark: tuple[str, int, int] | None = None
         self._bookmark_expires = 0.0
         self._avoided: dict[str, float] = {}
         self._resolving = asyncio.Lock()
+        self._answered = asyncio.Event()
 
     def look_for_jobs(self) -> None:
         self._maybe_ready = True
@@ -71,6 +75,14 @@ class Feeder(Service):
         if not self._done:
             self.wake()
         self._done.append((attempt, outcome))
+
+    async def next_answer(self, patience: float) -> None:
+        """Wait a moment for an exchange that is under way, if there is one."""
+        if self.under_way:
+            self._answered.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self._answered.wait()
 
     async def step(self) -> None:
         if self._member.in_doubt:
@@ -98,6 +110,7 @@ class Feeder(Service):
         finally:
             self._promised -= promised
             self.under_way -= 1
+            self._answered.set()
         self._batch = min(self._batch * 2, self._full_batch)
         self._after_completing(done, answer.refused)
         self._after_claiming(claim, answer.claimed)

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable, Iterable
 from contextvars import Context
+from functools import partial
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -16,6 +18,8 @@ from queuety_async.worker.semaphores import GroupSemaphores
 from queuety_async.workflows.driver import Workflows
 
 Conclude = Callable[[Attempt, Report, BaseException | None], None]
+
+_gate = attrgetter("gate")
 
 
 class Runner:
@@ -84,7 +88,9 @@ class Runner:
     async def _run_wrapped(self, attempt: Attempt) -> Any:
         policy, definition = attempt.policy, attempt.definition
         handle = self.workflows.run if definition.is_workflow else definition.handle
-        if not policy.demands:
-            return await attempt.through(policy.layers, handle)
-        async with self._semaphores.holding(policy.demands):
-            return await attempt.through(policy.layers, handle)
+        work = (
+            partial(attempt.through, policy.layers, handle)
+            if policy.layers
+            else partial(handle, attempt)
+        )
+        return await self._semaphores.run(sorted(policy.demands, key=_gate), work)

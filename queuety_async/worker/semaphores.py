@@ -4,9 +4,8 @@ The database counts a group across workers. This count holds even when a lost le
 database forget a job that is still running here.
 """
 
-from collections import Counter
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 import anyio
 
@@ -16,25 +15,23 @@ from queuety_async.limits.demands import Demand, is_group_slot
 class GroupSemaphores:
     def __init__(self) -> None:
         self._semaphores: dict[Demand, anyio.Semaphore] = {}
-        self._users: Counter[Demand] = Counter()
+        self._users: dict[Demand, int] = {}
 
-    @asynccontextmanager
-    async def holding(self, demands: Iterable[Demand]) -> AsyncIterator[None]:
-        groups = sorted(filter(is_group_slot, demands), key=lambda demand: demand.gate)
-        acquired = []
-        for group in groups:
-            self._users[group] += 1
-            if group not in self._semaphores:
-                self._semaphores[group] = anyio.Semaphore(group.limit, fast_acquire=True)
+    async def run(self, demands: Sequence[Demand], work: Callable[[], Awaitable[Any]]) -> Any:
+        """Call `work` within the groups among these demands, which come sorted by gate."""
+        if not demands:
+            return await work()
+        group, rest = demands[0], demands[1:]
+        if not is_group_slot(group):
+            return await self.run(rest, work)
+        if (semaphore := self._semaphores.get(group)) is None:
+            semaphore = self._semaphores[group] = anyio.Semaphore(group.limit, fast_acquire=True)
+        self._users[group] = self._users.get(group, 0) + 1
         try:
-            for group in groups:
-                await self._semaphores[group].acquire()
-                acquired.append(group)
-            yield
+            async with semaphore:
+                return await self.run(rest, work)
         finally:
-            for group in acquired:
-                self._semaphores[group].release()
-            for group in groups:
-                self._users[group] -= 1
-                if not self._users[group]:
-                    del self._users[group], self._semaphores[group]
+            if users := self._users.pop(group) - 1:
+                self._users[group] = users
+            else:
+                del self._semaphores[group]

@@ -252,7 +252,8 @@ begin
             delete from queuety.jobs
             where id = any(done_ids) and worker_id = worker and status = 'processing'
                 and not watched
-            returning *
+            returning id, fingerprint, created_at, due_at, started_at, parent_id, max_attempts,
+                attempts, crashes, priority, queue, handler, payload, options, meta
         ), kept as (
             insert into queuety.history (
                 id, fingerprint, created_at, due_at, started_at, finished_at, parent_id,
@@ -325,7 +326,8 @@ begin
                 ) as verdict
             )
         where ctid = any(picked)
-        returning *
+        returning id, handler, queue, priority, payload, status, attempts, due_at, watched,
+            crashes, snoozes, options, meta
     ), tallied as (
         insert into queuety.tallies (queue, handler, pending, processing)
         select queue, handler, -count(*), count(*) from claimed

@@ -36,7 +36,8 @@ begin
             delete from "released_sample".jobs
             where id = any(done_ids) and worker_id = worker and status = 'processing'
                 and not watched
-            returning *
+            returning id, fingerprint, created_at, due_at, started_at, parent_id, max_attempts,
+                attempts, crashes, priority, queue, handler, payload, options, meta
         ), kept as (
             insert into "released_sample".history (
                 id, fingerprint, created_at, due_at, started_at, finished_at, parent_id,
@@ -109,7 +110,8 @@ begin
                 ) as verdict
             )
         where ctid = any(picked)
-        returning *
+        returning id, handler, queue, priority, payload, status, attempts, due_at, watched,
+            crashes, snoozes, options, meta
     ), tallied as (
         insert into "released_sample".tallies (queue, handler, pending, processing)
         select queue, handler, -count(*), count(*) from claimed
@@ -348,10 +350,10 @@ CREATE TABLE released_sample.workflows (
     rewinds integer NOT NULL
 );
 
-INSERT INTO released_sample.clock_shift VALUES (929240.3427538872);
+INSERT INTO released_sample.clock_shift VALUES (928283.9935278893);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.1057558, 'Bury', 'negative', 'Traceback (most recent call last):
-  File "queuety_async/worker/runner.py", line 65, in _run
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.078055, 'Bury', 'negative', 'Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 69, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
   File "tests/storage/released/sample.py", line 41, in echo
@@ -359,30 +361,30 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.1057558, 'Bury'
 queuety_async.jobs.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.0067691130000184785,"buckets":{"-30":1,"-36":1}},"wait":{"seconds":0.057038068771362305,"buckets":{"-17":1,"-29":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.021468912000045748,"buckets":{"-27":1,"-34":1,"-26":1}},"wait":{"seconds":0.11082816123962402,"buckets":{"-17":2,"-27":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.0067691130000184785,"buckets":{"-30":1,"-36":1}},"wait":{"seconds":0.057038068771362305,"buckets":{"-17":1,"-29":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.021468912000045748,"buckets":{"-27":1,"-34":1,"-26":1}},"wait":{"seconds":0.11082816123962402,"buckets":{"-17":2,"-27":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.010995241999353311,"buckets":{"-32":1,"-34":1,"-30":1}},"wait":{"seconds":0.08941912651062012,"buckets":{"-18":2,"-27":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.0072557849998702295,"buckets":{"-30":1,"-35":1}},"wait":{"seconds":0.04631209373474121,"buckets":{"-18":1,"-29":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.010995241999353311,"buckets":{"-32":1,"-34":1,"-30":1}},"wait":{"seconds":0.08941912651062012,"buckets":{"-18":2,"-27":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.0072557849998702295,"buckets":{"-30":1,"-35":1}},"wait":{"seconds":0.04631209373474121,"buckets":{"-18":1,"-29":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.024433, 1800000000.024433, 1800000000.075902, 1800000000.092083, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.024433, 1800000000.024433, 1800000000.075902, 1800000000.107488, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.0975919, 1800000000.0975919, 1800000000.1054819, 1800000000.116114, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3]}', NULL, '2', NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.1399899, 1800000000.1399899, NULL, 1800000000.142612, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.0240278, 1800000000.0240278, 1800000000.064308, 1800000000.0895739, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.0240278, 1800000000.0240278, 1800000000.064308, 1800000000.0914268, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.0853899, 1800000000.0853899, 1800000000.0942488, 1800000000.103916, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3]}', NULL, '2', NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.131223, 1800000000.131223, NULL, 1800000000.1340768, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.024433, 1800000000.112378, 1800000000.1179469, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, NULL, '{}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.144481, 1800000000.144481, 1800000000.1471238, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":4}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.1507459, 1800000000.1507459, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, NULL, '{"n":5}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.1522288, 1800000600.1522288, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":6}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.1567738, 1800000000.1567738, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, 'finished', '{"n":7}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.1591878, 1800000000.1591878, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":8}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.1591878, 1800000000.1591878, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":9}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.162843, 1800000000.162843, NULL, 1800000000.162843, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.162843, 1800000000.162843, NULL, 1800000000.162843, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.162843, 1800000000.162843, NULL, 1800000000.162843, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.0240278, 1800000000.099617, 1800000000.105649, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, NULL, '{}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.135978, 1800000000.135978, 1800000000.1381679, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":4}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.141186, 1800000000.141186, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, NULL, '{"n":5}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.1425288, 1800000600.1425288, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":6}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.1463938, 1800000000.1463938, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, 'finished', '{"n":7}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.1487808, 1800000000.1487808, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":8}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.1487808, 1800000000.1487808, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":9}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.151964, 1800000000.151964, NULL, 1800000000.151964, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.151964, 1800000000.151964, NULL, 1800000000.151964, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.151964, 1800000000.151964, NULL, 1800000000.151964, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 13:52:39.497274+00');
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 14:08:35.925448+00');
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -397,11 +399,11 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -2, 2, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
