@@ -5,7 +5,8 @@ With a trip for each statement, a blocked event loop would hold the database's w
 
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -30,9 +31,7 @@ class Connection(aiosqlite.Connection):
 
     async def call(self, work: Callable[[sqlite3.Connection], T], wait: float = LOCK_WAIT) -> T:
         """Run `work` on the thread, again and again while it finds the database locked."""
-        attempt = partial(self._persist, work, time.monotonic() + wait)
-        result: T = await self._execute(attempt)  # type: ignore[no-untyped-call]
-        return result
+        return await on_its_thread(self, partial(self._persist, work, time.monotonic() + wait))
 
     async def transact(self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
         def transaction(database: sqlite3.Connection) -> T:
@@ -43,8 +42,9 @@ class Connection(aiosqlite.Connection):
 
         return await self.call(transaction)
 
-    def _persist(self, work: Callable[[sqlite3.Connection], T], deadline: float) -> T:
-        database = self._conn
+    def _persist(
+        self, work: Callable[[sqlite3.Connection], T], deadline: float, database: sqlite3.Connection
+    ) -> T:
         while True:
             try:
                 return work(database)
@@ -55,6 +55,30 @@ class Connection(aiosqlite.Connection):
                 if database.in_transaction:
                     database.rollback()
             time.sleep(_LOCK_RETRY)
+
+
+async def on_its_thread(
+    connection: aiosqlite.Connection, work: Callable[[sqlite3.Connection], T]
+) -> T:
+    result: T = await connection._execute(work, connection._conn)  # type: ignore[no-untyped-call]
+    return result
+
+
+@contextmanager
+def joining(database: sqlite3.Connection) -> Iterator[None]:
+    """Write in an application's transaction, which is begun if need be and left for it to end."""
+    # From Python 3.12, `autocommit` can overrule the isolation level.
+    autocommits = getattr(database, "autocommit", None) is True or database.isolation_level is None
+    is_ours_to_end = autocommits and not database.in_transaction
+    if not database.in_transaction:
+        database.execute("begin immediate")
+    try:
+        yield
+        if is_ours_to_end:
+            database.execute("commit")
+    finally:
+        if is_ours_to_end and database.in_transaction:
+            database.execute("rollback")
 
 
 def connect(location: Location) -> sqlite3.Connection:

@@ -2,9 +2,9 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 import aiosqlite
@@ -14,13 +14,21 @@ from queuety_async.settings import Settings
 from queuety_async.storage.jobs import Claim, Exchanged, NewJob
 from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T
 from queuety_async.storage.toolkit import driver_connection, read_migrations
-from queuety_sqlite.connection import LOCK_WAIT, Connection, configure, finish, is_busy
+from queuety_sqlite.connection import (
+    LOCK_WAIT,
+    Connection,
+    configure,
+    finish,
+    is_busy,
+    joining,
+    on_its_thread,
+)
 from queuety_sqlite.exchanging import Exchanging
 from queuety_sqlite.inspecting import Inspecting
 from queuety_sqlite.location import parse_location
 from queuety_sqlite.moving import Moving
 from queuety_sqlite.producing import Producing
-from queuety_sqlite.session import BorrowedSession, OwnSession
+from queuety_sqlite.session import Session
 from queuety_sqlite.wakeups import Wakeups
 
 _OLDEST_SQLITE = (3, 38)  # JSON functions built in
@@ -93,7 +101,10 @@ class SqliteStorage:
         return await self.enqueue([job for part in parts for job in part])  # holds the lock least
 
     async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
-        return await self.write(lambda transaction: transaction.exchange(completed, claim))
+        answer = await self.write(lambda transaction: transaction.exchange(completed, claim))
+        if answer.claimed:
+            self._wakeups.last_claim = time.monotonic()
+        return answer
 
     async def renew(self, worker_id: int, duration: float) -> bool:
         async def extend(transaction: SqliteTransaction) -> bool:
@@ -119,18 +130,15 @@ class SqliteStorage:
                 f"SQLAlchemy one over aiosqlite; this is {type(driver).__module__}."
                 f"{type(driver).__name__}"
             )
-        session = BorrowedSession(driver)
-        if driver is not self._connections.get("handlers"):
-            files = [row[2] for row in await session.fetch("pragma database_list") if row[2]]
-            ours = self._location.path
-            if ours is None or not any(Path(file).samefile(ours) for file in files):
-                raise InvalidJob(f"this connection is not to {self._location}, which has the queue")
-        if not driver.in_transaction:
-            autocommits = await session.autocommits()
-            await session.fetch("begin immediate")
-            if autocommits:  # so nobody else would commit it
-                return await session.commit_after(procedure(SqliteTransaction(session)))
-        return await procedure(SqliteTransaction(session))
+        is_ours = driver is self._connections.get("handlers")
+
+        def run(database: sqlite3.Connection) -> T:
+            if not is_ours:
+                self._check_same_file(database)
+            with joining(database):
+                return finish(procedure(SqliteTransaction(Session(database))))
+
+        return await on_its_thread(driver, run)
 
     @asynccontextmanager
     async def begin(self) -> AsyncIterator[Any]:
@@ -160,13 +168,19 @@ class SqliteStorage:
         def run(database: sqlite3.Connection) -> tuple[T, set[str]]:
             if role == "writer":
                 self._wakeups.writing(database)
-            transaction = SqliteTransaction(OwnSession(database))
+            transaction = SqliteTransaction(Session(database))
             return finish(procedure(transaction)), transaction.topics
 
         connection = self._connections.get(role) or await self._connection(role)
         result, topics = await connection.transact(begin, run)
         self._wakeups.committed(topics)
         return result
+
+    def _check_same_file(self, database: sqlite3.Connection) -> None:
+        attached = finish(Session(database).fetch("pragma database_list"))
+        ours = self._location.path
+        if ours is None or not any(file and ours.samefile(file) for _, _, file in attached):
+            raise InvalidJob(f"this connection is not to {self._location}, which has the queue")
 
     async def _connection(self, role: str) -> Connection:
         async with self._opening:

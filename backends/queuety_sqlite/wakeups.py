@@ -13,7 +13,7 @@ from queuety_async.storage.toolkit import Listeners
 from queuety_sqlite.connection import connect
 from queuety_sqlite.location import Location
 
-_INTERVAL = 0.005
+_SHORTEST_PAUSE, _BUSY_PAUSE, _LONGEST_PAUSE = 0.002, 0.01, 0.04
 
 
 class Wakeups:
@@ -21,6 +21,7 @@ class Wakeups:
         self._location = location
         self._listeners = Listeners()
         self.writes = 0
+        self.last_claim = time.monotonic()
         # The writer's `data_version`, which only other connections' commits change.
         self.foreign_version = 0
 
@@ -41,7 +42,7 @@ class Wakeups:
             with self._listeners.including(listener):
                 yield
         finally:
-            watcher.stopped = True
+            watcher.stopped.set()
             await watcher.ended.wait()
 
 
@@ -54,7 +55,7 @@ class _Watcher(threading.Thread):
         self._wakeups = wakeups
         self._listener = listener
         self._loop = asyncio.get_running_loop()
-        self.stopped = False
+        self.stopped = threading.Event()
         self.ended = asyncio.Event()
 
     def run(self) -> None:
@@ -65,18 +66,21 @@ class _Watcher(threading.Thread):
 
     def _watch(self, database: sqlite3.Connection) -> None:
         wakeups = self._wakeups
-        writes = version = foreign_version = None
-        while not self.stopped:
+        version = foreign_version = None
+        writes, pause = wakeups.writes, 0.0
+        while not self.stopped.wait(pause):
             before = version, foreign_version
             foreign_version = wakeups.foreign_version
             # While our own writer is busy it does the looking, and its commits wake nobody.
             if writes == wakeups.writes:
                 with suppress(sqlite3.DatabaseError):  # locked for a moment, most likely
                     version = _data_version(database)
+            # One job makes another likely. Otherwise looking often would only burn the processor.
+            pause = min((time.monotonic() - wakeups.last_claim) / 20, _LONGEST_PAUSE)
+            pause = max(pause, _BUSY_PAUSE if wakeups.writes > writes + 2 else _SHORTEST_PAUSE)
             writes = wakeups.writes
             if (version, foreign_version) != before:
                 self._loop.call_soon_threadsafe(self._listener, ANYTHING)
-            time.sleep(_INTERVAL)
 
 
 def _data_version(database: sqlite3.Connection) -> int:

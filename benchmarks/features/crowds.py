@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 
 from benchmarks.adapters.queuety import Noop
-from benchmarks.features.kit import Figure, Figures, drain, fill, pick_up, plain, usual_drain
+from benchmarks.features.kit import (
+    Figure,
+    Figures,
+    drain,
+    fill,
+    is_postgres,
+    pick_up,
+    plain,
+    sql,
+    usual_drain,
+)
 from benchmarks.starts import starts
 from queuety_async import Job, Queuety, Workflow
 
@@ -49,6 +59,8 @@ class Sleeper(Workflow):
 async def beside(crowd: str, gather: Callable[[Queuety], Awaitable[object]], url: str) -> Figures:
     async with Queuety(url, shutdown_grace=0) as app:
         alone, usual = await pick_up(app), await usual_drain(app)
+        if is_postgres(url):  # as autovacuum would within a minute: only the crowd is to differ
+            await sql(url, "vacuum queuety.jobs")
         async with app.worker("occupiers", concurrency=10_000):
             await gather(app)
             ratio = await pick_up(app) / alone
