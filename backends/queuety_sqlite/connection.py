@@ -4,9 +4,10 @@ With a trip for each statement, a blocked event loop would hold the database's w
 """
 
 import sqlite3
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -27,6 +28,9 @@ class Connection(aiosqlite.Connection):
         # Opened here, since aiosqlite does not wait for the thread of one that failed to open.
         database = connect(location)
         self.location = location
+        self._database = database
+        self._in_use = threading.Lock()
+        self._data_version = 0
         self._thread.daemon = True  # a script that never closes its app must still exit
 
     async def call(self, work: Callable[[sqlite3.Connection], T], wait: float = LOCK_WAIT) -> T:
@@ -42,19 +46,37 @@ class Connection(aiosqlite.Connection):
 
         return await self.call(transaction)
 
+    def data_version(self) -> int:
+        """For any thread. While a transaction is under way, the last answer stands."""
+        if self._in_use.acquire(blocking=False):
+            try:
+                with suppress(sqlite3.DatabaseError):  # locked for a moment, most likely
+                    (self._data_version,) = self._database.execute("pragma data_version").fetchone()
+            finally:
+                self._in_use.release()
+        return self._data_version
+
     def _persist(
         self, work: Callable[[sqlite3.Connection], T], deadline: float, database: sqlite3.Connection
     ) -> T:
         while True:
             try:
-                return work(database)
+                with self._in_use:
+                    return _rolled_back_unless_committed(work, database)
             except sqlite3.DatabaseError as error:
                 if not is_busy(error) or time.monotonic() > deadline:
                     raise translate(error, self.location) from None
-            finally:
-                if database.in_transaction:
-                    database.rollback()
             time.sleep(_LOCK_RETRY)
+
+
+def _rolled_back_unless_committed(
+    work: Callable[[sqlite3.Connection], T], database: sqlite3.Connection
+) -> T:
+    try:
+        return work(database)
+    finally:
+        if database.in_transaction:
+            database.rollback()
 
 
 async def on_its_thread(

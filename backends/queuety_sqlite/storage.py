@@ -2,9 +2,8 @@
 
 import asyncio
 import sqlite3
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import Any
 
 import aiosqlite
@@ -49,7 +48,7 @@ class SqliteStorage:
             raise ConfigurationError(f"SQLite {sqlite3.sqlite_version} is too old: 3.38 is needed")
         self._settings = settings
         self._location = parse_location(settings.database_url or "")
-        self._wakeups = Wakeups(self._location)
+        self._wakeups = Wakeups()
         # A reader of its own, so that looking never queues behind a wait for the write lock.
         self._connections: dict[str, Connection] = {}
         self._opening = asyncio.Lock()
@@ -102,8 +101,8 @@ class SqliteStorage:
 
     async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
         answer = await self.write(lambda transaction: transaction.exchange(completed, claim))
-        if answer.claimed:
-            self._wakeups.last_claim = time.monotonic()
+        if (completed or answer.claimed) and len(answer.claimed) < claim.limit:
+            self._wakeups.expect_more()
         return answer
 
     async def renew(self, worker_id: int, duration: float) -> bool:
@@ -154,8 +153,10 @@ class SqliteStorage:
             finally:
                 await connection.rollback()  # also undoes a BEGIN that was cancelled on its way
 
-    def listen(self, listener: Listener) -> AbstractAsyncContextManager[None]:
-        return self._wakeups.listen(listener)
+    @asynccontextmanager
+    async def listen(self, listener: Listener) -> AsyncIterator[None]:
+        async with self._wakeups.listen(await self._connection("writer"), listener):
+            yield
 
     async def advance(self, seconds: float) -> None:
         shift = "update queuety_state set clock_shift = clock_shift + ?"
@@ -166,8 +167,6 @@ class SqliteStorage:
         self, role: str, begin: str, procedure: Callable[[SqliteTransaction], Awaitable[T]]
     ) -> T:
         def run(database: sqlite3.Connection) -> tuple[T, set[str]]:
-            if role == "writer":
-                self._wakeups.writing(database)
             transaction = SqliteTransaction(Session(database))
             return finish(procedure(transaction)), transaction.topics
 

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks import machine
 from benchmarks.databases import Databases
-from benchmarks.features import crowds, flows, processes, scale, wide
+from benchmarks.features import commands, crowds, flows, links, processes, scale, wide
 from benchmarks.features.kit import Figure, Scenario
 
 SCENARIOS: dict[str, Scenario] = {
@@ -17,6 +17,8 @@ SCENARIOS: dict[str, Scenario] = {
     **processes.SCENARIOS,
     **scale.SCENARIOS,
     **wide.SCENARIOS,
+    **links.SCENARIOS,
+    **commands.SCENARIOS,
 }
 
 

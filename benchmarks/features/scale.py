@@ -10,11 +10,13 @@ import httpx
 
 from benchmarks.features import kit, processes
 from benchmarks.features.kit import Figure, Figures, drain, fill, pick_up, plain, sql, usual_drain
+from benchmarks.measure import measure
 from benchmarks.starts import starts
 from queuety_async import Bury, Job, Queuety, Snooze, current_job
 from queuety_async.dashboard import create_app
 
-PAGES = ("/", "/jobs", "/jobs?status=pending", "/jobs?status=buried", "/jobs/1", "/workers")
+FILTERS = ("status=pending", "status=processing", "status=buried", "queue=rare", "meta=tenant=a")
+PAGES = ("/", "/jobs", *(f"/jobs?{one}" for one in FILTERS), "/jobs/1", "/workers", "/schedules")
 BOOKKEEPING = ("tallies", "holds", "alarms", "links", "notices", "figures")
 
 
@@ -74,9 +76,12 @@ async def statistics(url: str) -> Figures:
         ratio = await drain(app, plain(kit.DRAIN)) / usual
         yield Figure("drain of a table analysed while empty", ratio, "x", at_least=0.8)
         reader = await asyncpg.connect(url)
-        await reader.execute("begin isolation level repeatable read; select from queuety.jobs")
-        yield Figure("drain under an old snapshot", await drain(app, plain(kit.DRAIN)), "jobs/s")
+        await reader.execute("begin isolation level repeatable read; select 1")
+        ours = await drain(app, plain(kit.DRAIN))
+        theirs = (await measure("pgqueuer", "drain-100", url, kit.DRAIN))["rate"]
         await reader.close()
+        yield Figure("drain under an old snapshot", ours, "jobs/s")
+        yield Figure("  against pgqueuer under the same", ours / theirs, "x", at_least=1)
 
 
 async def looking(url: str) -> Figures:
@@ -106,6 +111,8 @@ async def looking(url: str) -> Figures:
     async with Queuety(url) as app:
         dashboard = httpx.ASGITransport(create_app(app, authorize=lambda request: True))
         browser = httpx.AsyncClient(transport=dashboard, base_url="http://localhost")
+        await app.dispatch(Nap()).on_queue("rare").with_meta(tenant="a")
+        await app.flush()
         await drain(app, plain(900))
         await fill(app, (app.dispatch(job).delay(86400) for job in plain(100)))
         small = await timings()

@@ -12,14 +12,14 @@ from tests.support.postgres import HOST, SUPERUSER, free_port
 
 
 @contextmanager
-def pgbouncer(server_port, folder):
+def pgbouncer(server_port, folder, database="postgres"):
     """Yields its URL. It has fewer server connections than its clients, so they must share."""
     program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
     if program is None:
         missing_program("this test needs PgBouncer: `apt install pgbouncer`")
     port, config, log = free_port(), folder / "pgbouncer.ini", folder / "pgbouncer.log"
     config.write_text(
-        f"[databases]\npostgres = host={HOST} port={server_port} user={SUPERUSER}\n"
+        f"[databases]\n{database} = host={HOST} port={server_port} user={SUPERUSER}\n"
         f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {port}\nunix_socket_dir =\n"
         "auth_type = any\npool_mode = transaction\ndefault_pool_size = 4\n"
     )
@@ -31,7 +31,7 @@ def pgbouncer(server_port, folder):
         while not _listens(port):
             assert process.poll() is None and time.monotonic() < patience, log.read_text()
             time.sleep(0.02)
-        yield f"postgresql://{SUPERUSER}@{HOST}:{port}/postgres"
+        yield f"postgresql://{SUPERUSER}@{HOST}:{port}/{database}"
     finally:
         process.kill()
         process.wait()
