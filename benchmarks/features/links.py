@@ -6,14 +6,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchmarks.features.crowds import Tenant
 from benchmarks.features.kit import Figure, Figures, drain, is_postgres, pick_up, plain
 from queuety_async import Queuety
-from tests.support.pgbouncer import pgbouncer
+from tests.support.pgbouncer import PGBOUNCER, pgbouncer
 from tests.support.postgres import HOST
 
 ADDED_SECONDS = 0.001
@@ -60,12 +60,14 @@ async def links(url: str) -> Figures:
     if not is_postgres(url):
         return
     address = urlsplit(url)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        pgbouncer(address.port, Path(folder), address.path[1:]) as pooled,
-        distant(url) as far,
-    ):
-        for link, reached in (("direct", url), ("PgBouncer", pooled), ("1 ms further", far)):
+    with ExitStack() as stack:
+        urls = {"direct": url, "1 ms further": stack.enter_context(distant(url))}
+        if PGBOUNCER is not None:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            urls["PgBouncer"] = stack.enter_context(
+                pgbouncer(address.port, folder, address.path[1:])
+            )
+        for link, reached in urls.items():
             async for figure in through(link, reached):
                 yield figure
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pytest
 
 from queuety_async import Job, JobFailed, StorageUnavailable, Workflow, current_job
-from tests.support.pgbouncer import pgbouncer
+from tests.support.needs import missing_program
+from tests.support.pgbouncer import PGBOUNCER, pgbouncer
 from tests.support.processes import Fleet
 from tests.support.proxy import Proxy
 from tests.support.queues import Database, counts, reaches
@@ -118,6 +119,8 @@ class Collect(Workflow):
 
 
 async def test_everything_works_through_pgbouncer(database, server, tmp_path):
+    if PGBOUNCER is None:
+        missing_program("this test needs PgBouncer: `apt install pgbouncer`")
     with pgbouncer(server.port, tmp_path) as url:
         pooled = Database("postgres", url)
         with Fleet(pooled, tmp_path) as fleet:

@@ -7,16 +7,14 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from tests.support.needs import missing_program
 from tests.support.postgres import HOST, SUPERUSER, free_port
+
+PGBOUNCER = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 
 
 @contextmanager
 def pgbouncer(server_port, folder, database="postgres"):
     """Yields its URL. It has fewer server connections than its clients, so they must share."""
-    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
-    if program is None:
-        missing_program("this test needs PgBouncer: `apt install pgbouncer`")
     port, config, log = free_port(), folder / "pgbouncer.ini", folder / "pgbouncer.log"
     config.write_text(
         f"[databases]\n{database} = host={HOST} port={server_port} user={SUPERUSER}\n"
@@ -25,7 +23,7 @@ def pgbouncer(server_port, folder, database="postgres"):
     )
     unprivileged = ["--user=nobody"] if os.geteuid() == 0 else []  # it refuses to run as root
     with log.open("w") as output:
-        process = subprocess.Popen([program, *unprivileged, config], stdout=output, stderr=output)
+        process = subprocess.Popen([PGBOUNCER, *unprivileged, config], stdout=output, stderr=output)
     try:
         patience = time.monotonic() + 30
         while not _listens(port):
