@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks import machine, report
+from benchmarks import chart, machine, report
 from benchmarks.databases import Databases
 from benchmarks.results import Results, Series
 from benchmarks.systems import BACKENDS, OUR_DISTRIBUTION, SYSTEMS, System
@@ -52,6 +52,8 @@ def main() -> int:
     print(report.render(results))
     if args.json:
         results.save(args.json)
+    if args.chart:
+        args.chart.write_text(chart.render(results))
     return 1 if not results.series or any(series.error for series in results.series) else 0
 
 
@@ -140,6 +142,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--backend", choices=BACKENDS)
     parser.add_argument("--runs", type=int, default=3, help="of each measurement (default: 3)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every run's figures")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the drain as an SVG")
     parser.add_argument(
         "--reuse", type=Path, metavar="FILE", help="take peers' figures from a saved --json file"
     )

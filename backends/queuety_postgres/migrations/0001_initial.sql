@@ -239,7 +239,8 @@ set plan_cache_mode = force_generic_plan
 as $$
 #variable_conflict use_column
 declare
-    moment float8 := (select now from queuety.clock);
+    moment float8;
+    may_claim boolean;
     archived bigint[];
     paused text[];
     picked tid[] := '{}';
@@ -247,6 +248,12 @@ declare
     from_rank integer;
     from_id bigint;
 begin
+    -- Whoever takes this worker's jobs away takes this lock first, so no claim slips past.
+    perform pg_advisory_xact_lock_shared(worker);
+    select now, array(select queue from queuety.pauses),
+        exists (select from queuety.workers where id = worker and epoch = worker_epoch)
+    into moment, paused, may_claim from queuety.clock;
+
     if cardinality(done_ids) > 0 then
         with done as (
             delete from queuety.jobs
@@ -278,13 +285,7 @@ begin
         end if;
     end if;
 
-    if wanted = 0 then return; end if;
-    -- Whoever takes this worker's jobs away takes this lock first, so no claim slips past.
-    perform pg_advisory_xact_lock_shared(worker);
-    select array(select queue from queuety.pauses) into paused
-    from queuety.workers where id = worker and epoch = worker_epoch;
-    if not found then return; end if;
-
+    if wanted = 0 or not may_claim then return; end if;
     foreach source in array queues loop
         continue when source = any(paused);
         from_rank := -32768;

@@ -23,7 +23,8 @@ CREATE FUNCTION released_sample.exchange(done_ids bigint[], results text[], work
     AS $$
 #variable_conflict use_column
 declare
-    moment float8 := (select now from "released_sample".clock);
+    moment float8;
+    may_claim boolean;
     archived bigint[];
     paused text[];
     picked tid[] := '{}';
@@ -31,6 +32,12 @@ declare
     from_rank integer;
     from_id bigint;
 begin
+    -- Whoever takes this worker's jobs away takes this lock first, so no claim slips past.
+    perform pg_advisory_xact_lock_shared(worker);
+    select now, array(select queue from "released_sample".pauses),
+        exists (select from "released_sample".workers where id = worker and epoch = worker_epoch)
+    into moment, paused, may_claim from "released_sample".clock;
+
     if cardinality(done_ids) > 0 then
         with done as (
             delete from "released_sample".jobs
@@ -62,13 +69,7 @@ begin
         end if;
     end if;
 
-    if wanted = 0 then return; end if;
-    -- Whoever takes this worker's jobs away takes this lock first, so no claim slips past.
-    perform pg_advisory_xact_lock_shared(worker);
-    select array(select queue from "released_sample".pauses) into paused
-    from "released_sample".workers where id = worker and epoch = worker_epoch;
-    if not found then return; end if;
-
+    if wanted = 0 or not may_claim then return; end if;
     foreach source in array queues loop
         continue when source = any(paused);
         from_rank := -32768;
@@ -350,9 +351,9 @@ CREATE TABLE released_sample.workflows (
     rewinds integer NOT NULL
 );
 
-INSERT INTO released_sample.clock_shift VALUES (928283.9935278893);
+INSERT INTO released_sample.clock_shift VALUES (926542.3715078831);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.078055, 'Bury', 'negative', 'Traceback (most recent call last):
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.098182, 'Bury', 'negative', 'Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 69, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -361,30 +362,30 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.078055, 'Bury',
 queuety_async.jobs.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.010995241999353311,"buckets":{"-32":1,"-34":1,"-30":1}},"wait":{"seconds":0.08941912651062012,"buckets":{"-18":2,"-27":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.0072557849998702295,"buckets":{"-30":1,"-35":1}},"wait":{"seconds":0.04631209373474121,"buckets":{"-18":1,"-29":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.010995241999353311,"buckets":{"-32":1,"-34":1,"-30":1}},"wait":{"seconds":0.08941912651062012,"buckets":{"-18":2,"-27":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.0072557849998702295,"buckets":{"-30":1,"-35":1}},"wait":{"seconds":0.04631209373474121,"buckets":{"-18":1,"-29":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.012052066000251216,"buckets":{"-30":1,"-38":1,"-29":1}},"wait":{"seconds":0.11905455589294434,"buckets":{"-16":2,"-27":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.00847408399977212,"buckets":{"-29":1,"-35":1}},"wait":{"seconds":0.06093192100524902,"buckets":{"-16":1,"-30":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.012052066000251216,"buckets":{"-30":1,"-38":1,"-29":1}},"wait":{"seconds":0.11905455589294434,"buckets":{"-16":2,"-27":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.00847408399977212,"buckets":{"-29":1,"-35":1}},"wait":{"seconds":0.06093192100524902,"buckets":{"-16":1,"-30":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.0240278, 1800000000.0240278, 1800000000.064308, 1800000000.0895739, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.0240278, 1800000000.0240278, 1800000000.064308, 1800000000.0914268, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.0853899, 1800000000.0853899, 1800000000.0942488, 1800000000.103916, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3]}', NULL, '2', NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.131223, 1800000000.131223, NULL, 1800000000.1340768, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.025569, 1800000000.025569, 1800000000.0809798, 1800000000.094616, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.025569, 1800000000.025569, 1800000000.0809798, 1800000000.112716, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.107786, 1800000000.107786, 1800000000.1160188, 1800000000.12386, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3]}', NULL, '2', NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.149251, 1800000000.149251, NULL, 1800000000.1517818, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.0240278, 1800000000.099617, 1800000000.105649, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, NULL, '{}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.135978, 1800000000.135978, 1800000000.1381679, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":4}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.141186, 1800000000.141186, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, NULL, '{"n":5}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.1425288, 1800000600.1425288, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":6}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.1463938, 1800000000.1463938, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, 'finished', '{"n":7}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.1487808, 1800000000.1487808, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":8}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.1487808, 1800000000.1487808, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":9}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.151964, 1800000000.151964, NULL, 1800000000.151964, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.151964, 1800000000.151964, NULL, 1800000000.151964, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.151964, 1800000000.151964, NULL, 1800000000.151964, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.025569, 1800000000.1201458, 1800000000.1256669, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, NULL, '{}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.153328, 1800000000.153328, 1800000000.155897, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":4}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.159267, 1800000000.159267, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, NULL, '{"n":5}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.1608608, 1800000600.1608608, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":6}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.164536, 1800000000.164536, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, 'finished', '{"n":7}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.166508, 1800000000.166508, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":8}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.166508, 1800000000.166508, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":9}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.169226, 1800000000.169226, NULL, 1800000000.169226, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.169226, 1800000000.169226, NULL, 1800000000.169226, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.169226, 1800000000.169226, NULL, 1800000000.169226, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 14:08:35.925448+00');
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 14:37:37.536208+00');
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -399,8 +400,8 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -2, 2, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);

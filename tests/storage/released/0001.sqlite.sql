@@ -15,7 +15,7 @@ CREATE TABLE queuety_failures (
     traceback text not null,
     primary key (job_id, slot)
 );
-INSERT INTO "queuety_failures" VALUES(2,1,1,1.80000000006157326697e+09,'Bury','negative','Traceback (most recent call last):
+INSERT INTO "queuety_failures" VALUES(2,1,1,1.80000000004928183555e+09,'Bury','negative','Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 69, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -30,10 +30,10 @@ CREATE TABLE queuety_figures (
     data text not null,
     primary key (minute, queue, handler)
 );
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.010327634000532271,"buckets":{"-34":1,"-31":1,"-32":1}},"wait":{"seconds":0.0929727554321289,"buckets":{"-17":2,"-35":1}}}');
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0024623250001241104,"buckets":{"-36":1,"-41":1}},"wait":{"seconds":0.04815101623535156,"buckets":{"-17":1,"-34":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.010327634000532271,"buckets":{"-34":1,"-31":1,"-32":1}},"wait":{"seconds":0.0929727554321289,"buckets":{"-17":2,"-35":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0024623250001241104,"buckets":{"-36":1,"-41":1}},"wait":{"seconds":0.04815101623535156,"buckets":{"-17":1,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.009052145999703498,"buckets":{"-34":1,"-35":1,"-31":1}},"wait":{"seconds":0.0722053050994873,"buckets":{"-19":2,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.005909189999783848,"buckets":{"-30":1,"-39":1}},"wait":{"seconds":0.03728342056274414,"buckets":{"-19":1,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.009052145999703498,"buckets":{"-34":1,"-35":1,"-31":1}},"wait":{"seconds":0.0722053050994873,"buckets":{"-19":2,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.005909189999783848,"buckets":{"-30":1,"-39":1}},"wait":{"seconds":0.03728342056274414,"buckets":{"-19":1,"-34":1}}}');
 CREATE TABLE queuety_history (
     id integer primary key,
     status text not null,
@@ -55,10 +55,10 @@ CREATE TABLE queuety_history (
     result text,
     payload text not null
 );
-INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1.80000000000374889373e+09,1.80000000000374889373e+09,1.80000000005000615121e+09,1.80000000005851483343e+09,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}');
-INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1.80000000000374889373e+09,1.80000000000374889373e+09,1.80000000005000615121e+09,1800000000.06179,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}');
-INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1.80000000005674576754e+09,1.80000000005674576754e+09,1.80000000005881786351e+09,1.80000000006569790839e+09,3,3,1,0,NULL,'{"budgets":[3]}',NULL,'2','{"n":2}');
-INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1.80000000008046960823e+09,1.80000000008046960823e+09,NULL,1.80000000008231234548e+09,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}');
+INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1.80000000000332260122e+09,1.80000000000332260122e+09,1.80000000003858208657e+09,1.80000000004662084581e+09,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}');
+INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1.80000000000332260122e+09,1.80000000000332260122e+09,1.80000000003858208657e+09,1.80000000005096483235e+09,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}');
+INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1.80000000005050301557e+09,1.80000000005050301557e+09,1.80000000005338573454e+09,1.8000000000584936142e+09,3,3,1,0,NULL,'{"budgets":[3]}',NULL,'2','{"n":2}');
+INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1.80000000007088613515e+09,1.80000000007088613515e+09,NULL,1.80000000007252812387e+09,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}');
 CREATE TABLE queuety_holds (
     gate text not null,
     units integer not null,
@@ -95,16 +95,16 @@ CREATE TABLE queuety_jobs (
     meta text,
     payload text not null
 );
-INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1.80000000000374889373e+09,1.80000000006408691398e+09,1.80000000006745147704e+09,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{}');
-INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1.8000000000833289623e+09,1.8000000000833289623e+09,1.8000000000846273899e+09,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}');
-INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1.80000000008594846726e+09,1.80000000008594846726e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}');
-INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1.800000000086723566e+09,1.80000060008672356599e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}');
-INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1.80000000008790779111e+09,1.80000000008790779111e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}');
-INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1.80000000008991503722e+09,1.80000000008991503722e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":8}');
-INSERT INTO "queuety_jobs" VALUES(11,'pending','scheduled','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1.80000000008991503722e+09,1.80000000008991503722e+09,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}');
-INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1.80000000009125804903e+09,1.80000000009125804903e+09,NULL,1.80000000009125804903e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}');
-INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1.80000000009125804903e+09,1.80000000009125804903e+09,NULL,1.80000000009125804903e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}');
-INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1.80000000009125804903e+09,1.80000000009125804903e+09,NULL,1.80000000009125804903e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}');
+INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1.80000000000332260122e+09,1.80000000005750799177e+09,1.80000000006015110024e+09,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{}');
+INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.07358,1800000000.07358,1.80000000007486796373e+09,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}');
+INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1.80000000007627201075e+09,1.80000000007627201075e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}');
+INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1.80000000007701659206e+09,1.80000060007701659205e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}');
+INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1.80000000007803297044e+09,1.80000000007803297044e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}');
+INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1.80000000007891941067e+09,1.80000000007891941067e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":8}');
+INSERT INTO "queuety_jobs" VALUES(11,'pending','scheduled','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1.80000000007891941067e+09,1.80000000007891941067e+09,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}');
+INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1.80000000008022785187e+09,1.80000000008022785187e+09,NULL,1.80000000008022785187e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}');
+INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1.80000000008022785187e+09,1.80000000008022785187e+09,NULL,1.80000000008022785187e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}');
+INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1.80000000008022785187e+09,1.80000000008022785187e+09,NULL,1.80000000008022785187e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}');
 CREATE TABLE queuety_links (
     job_id integer not null,
     needs_id integer not null,
@@ -116,7 +116,7 @@ CREATE TABLE queuety_migrations (
     version integer primary key,
     applied_at text not null default current_timestamp
 );
-INSERT INTO "queuety_migrations" VALUES(1,'2027-01-04 14:08:34');
+INSERT INTO "queuety_migrations" VALUES(1,'2027-01-04 14:37:36');
 CREATE TABLE queuety_notices (
     id integer primary key,
     kind text not null,
@@ -151,7 +151,7 @@ CREATE TABLE queuety_signals (
     primary key (workflow_id, number)
 );
 CREATE TABLE queuety_state (clock_shift real not null, indexed_until integer not null);
-INSERT INTO "queuety_state" VALUES(928285.163217783,8);
+INSERT INTO "queuety_state" VALUES(9.26543518471479415898e+05,8);
 CREATE TABLE queuety_steps (
     workflow_id integer not null,
     number integer not null,
@@ -177,8 +177,15 @@ CREATE TABLE queuety_tallies (
     buried integer not null default 0,
     cancelled integer not null default 0
 );
-INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,1,1,1,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',2,0,0,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,0,0,0,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',-2,2,0,0,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.approval',-1,1,0,0,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,-1,1,0,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',1,0,0,0,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,-1,0,1,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,-1,0,0,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',-1,1,0,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,-1,1,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',-1,1,0,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,-1,0,0,0);
