@@ -9,12 +9,12 @@ from benchmarks.adapters.queuety import Noop
 from benchmarks.features.kit import (
     Figure,
     Figures,
+    control,
     drain,
     fill,
-    is_postgres,
     pick_up,
     plain,
-    sql,
+    ratio,
     usual_drain,
 )
 from benchmarks.starts import starts
@@ -57,16 +57,16 @@ class Sleeper(Workflow):
 
 
 async def beside(crowd: str, gather: Callable[[Queuety], Awaitable[object]], url: str) -> Figures:
-    async with Queuety(url, shutdown_grace=0) as app:
-        alone, usual = await pick_up(app), await usual_drain(app)
-        if is_postgres(url):  # as autovacuum would within a minute: only the crowd is to differ
-            await sql(url, "vacuum queuety.jobs")
-        async with app.worker("occupiers", concurrency=10_000):
-            await gather(app)
-            ratio = await pick_up(app) / alone
-            yield Figure(f"pick-up beside 100,000 {crowd}", ratio, "x", at_most=2)
-            ratio = await usual_drain(app) / usual
-            yield Figure(f"drain beside 100,000 {crowd}", ratio, "x", at_least=0.8)
+    async with (
+        Queuety(url, shutdown_grace=0) as app,
+        app.worker("occupiers", concurrency=10_000),
+        control(url) as empty,
+    ):
+        await gather(app)
+        slower = await ratio(pick_up, app, empty)
+        yield Figure(f"pick-up beside 100,000 {crowd}", slower, "x", at_most=2)
+        kept = await ratio(usual_drain, app, empty)
+        yield Figure(f"drain beside 100,000 {crowd}", kept, "x", at_least=0.8)
 
 
 async def held(app: Queuety) -> None:
@@ -81,7 +81,7 @@ async def delayed(app: Queuety) -> None:
 
 
 async def dependent(app: Queuety) -> None:
-    parent = await Noop.dispatch(0, "", "").delay(86400)
+    parent = await app.dispatch(Noop(0, "", "")).delay(86400)
     await fill(app, (app.dispatch(job).after(parent) for job in plain(CROWD)))
 
 

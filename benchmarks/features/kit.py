@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from sqlite3 import connect
-from typing import Any
+from typing import Any, TypeVar
 
 import asyncpg
 
@@ -17,6 +17,8 @@ from benchmarks.adapters.queuety import Noop
 from benchmarks.starts import starts
 from benchmarks.workloads import payload
 from queuety_async import JobStatus, Queuety
+
+T = TypeVar("T")
 
 DRAIN = 50_000
 
@@ -70,7 +72,17 @@ async def drain_stored(app: Queuety, count: int, concurrency: int = 100, **worke
 
 
 async def usual_drain(app: Queuety) -> float:
-    return statistics.median([await drain(app, plain(DRAIN)) for _ in range(3)])
+    return await drain(app, plain(DRAIN))
+
+
+def control(url: str) -> Queuety:
+    """A second, empty queue beside the one at `url`."""
+    return Queuety(url, schema="control") if is_postgres(url) else Queuety(f"{url}.control")
+
+
+async def ratio(measure: Callable[[T], Awaitable[float]], subject: T, baseline: T) -> float:
+    """The median of several pairs, taken in turns because a shared machine's speed drifts."""
+    return statistics.median([await measure(subject) / await measure(baseline) for _ in range(3)])
 
 
 async def pick_up(app: Queuety) -> float:

@@ -15,10 +15,10 @@ from queuety_async import Queuety
 app = Queuety()  # the one that the command line's workers load
 
 
-async def command(url: str, *arguments: str) -> asyncio.subprocess.Process:
+async def command(url: str, *arguments: str, schema: str = "queuety") -> asyncio.subprocess.Process:
     return await asyncio.create_subprocess_exec(
         *(Path(sys.executable).with_name("queuety-async"), *arguments),
-        env=os.environ | {"QUEUETY_DATABASE_URL": url},
+        env=os.environ | {"QUEUETY_DATABASE_URL": url, "QUEUETY_SCHEMA": schema},
         stdout=asyncio.subprocess.DEVNULL,
         stderr=asyncio.subprocess.DEVNULL,
     )

@@ -3,7 +3,9 @@
 import asyncio
 import random
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 import asyncpg
 import httpx
@@ -59,11 +61,11 @@ async def naps(url: str) -> Figures:
 
 
 async def history(url: str) -> Figures:
-    async with Queuety(url) as app:
-        usual = await usual_drain(app)
+    async with Queuety(url) as app, kit.control(url) as empty:
+        await drain(app, plain(1))
         await kit.multiply_history(app, url, 5_000_000)
-        ratio = await usual_drain(app) / usual
-        yield Figure("drain on top of five million finished jobs", ratio, "x", at_least=0.85)
+        kept = await kit.ratio(usual_drain, app, empty)
+        yield Figure("drain on top of five million finished jobs", kept, "x", at_least=0.85)
 
 
 async def statistics(url: str) -> Figures:
@@ -73,8 +75,8 @@ async def statistics(url: str) -> Figures:
         usual = await usual_drain(app)
         await sql(url, "vacuum analyze")
         await pick_up(app)  # so that its plans are made for an empty table
-        ratio = await drain(app, plain(kit.DRAIN)) / usual
-        yield Figure("drain of a table analysed while empty", ratio, "x", at_least=0.8)
+        kept = await usual_drain(app) / usual
+        yield Figure("drain of a table analysed while empty", kept, "x", at_least=0.8)
         reader = await asyncpg.connect(url)
         await reader.execute("begin isolation level repeatable read; select 1")
         ours = await drain(app, plain(kit.DRAIN))
@@ -85,54 +87,64 @@ async def statistics(url: str) -> Figures:
 
 
 async def looking(url: str) -> Figures:
-    """A thousand jobs; then a million finished and a million future ones."""
+    """A million finished and a million future jobs, against a thousand in all."""
 
-    async def start_and_stop() -> None:
+    async def start_and_stop(app: Queuety) -> None:
         async with app.worker():
             pass
 
-    async def status() -> None:
-        assert await (await processes.command(url, "status")).wait() == 0
+    async def status(app: Queuety) -> None:
+        where = app.settings.database_url or ""
+        assert (
+            await (await processes.command(where, "status", schema=app.settings.schema)).wait() == 0
+        )
 
-    async def get(page: str) -> None:
-        (await browser.get(page)).raise_for_status()
+    async def get(page: str, app: Queuety) -> None:
+        (await browsers[app].get(page)).raise_for_status()
 
-    async def timings() -> dict[str, float]:
-        calls = {"status": status, "metrics()": app.metrics, "worker start": start_and_stop}
-        calls |= {f"page {page}": lambda page=page: get(page) for page in PAGES}
-        times = {name: await kit.median_seconds(call) for name, call in calls.items()}
-        return times | {"pick-up": await pick_up(app) / 1000}
+    async def timed(call: Callable[[Queuety], Awaitable[object]], app: Queuety) -> float:
+        return await kit.median_seconds(partial(call, app), runs=3)
 
     async def keep_refreshing() -> None:
         while True:
-            await get("/")
+            await get("/", large)
             await asyncio.sleep(2)
 
-    async with Queuety(url) as app:
-        dashboard = httpx.ASGITransport(create_app(app, authorize=lambda request: True))
-        browser = httpx.AsyncClient(transport=dashboard, base_url="http://localhost")
-        await app.dispatch(Nap()).on_queue("rare").with_meta(tenant="a")
-        await app.flush()
-        await drain(app, plain(900))
-        await fill(app, (app.dispatch(job).delay(86400) for job in plain(100)))
-        small = await timings()
-        await kit.multiply_history(app, url, 1_000_000)
-        await fill(app, (app.dispatch(job).delay(86400) for job in plain(1_000_000)))
+    async def drain_while(watched: bool) -> float:
+        watching = asyncio.create_task(keep_refreshing() if watched else asyncio.sleep(0))
+        try:
+            return await usual_drain(large)
+        finally:
+            watching.cancel()
+
+    async with Queuety(url) as large, kit.control(url) as small:
+        browsers = {}
+        for app, future in ((small, 100), (large, 1_000_000)):
+            dashboard = httpx.ASGITransport(create_app(app, authorize=lambda request: True))
+            browsers[app] = httpx.AsyncClient(transport=dashboard, base_url="http://localhost")
+            await app.dispatch(Nap()).on_queue("rare").with_meta(tenant="a")
+            await app.flush()
+            await drain(app, plain(900))
+            if app is large:
+                await kit.multiply_history(app, url, 1_000_000)
+            await fill(app, (app.dispatch(job).delay(86400) for job in plain(future)))
         if kit.is_postgres(url):
             await sql(url, "vacuum analyze")
-        await app.flush()
-        for name, took in (await timings()).items():
-            label = f"{name} with two million jobs, {took * 1000:,.1f} ms"
-            yield Figure(label, took / small[name], "x", at_most=1.5 if name == "status" else 3)
+        await large.flush()
 
-        usual = await usual_drain(app)
-        watching = asyncio.create_task(keep_refreshing())
-        ratio = await usual_drain(app) / usual
-        watching.cancel()
-        yield Figure("drain with a dashboard open", ratio, "x", at_least=0.95)
+        calls = {"status": status, "metrics()": Queuety.metrics, "worker start": start_and_stop}
+        for name, call in (calls | {f"page {page}": partial(get, page) for page in PAGES}).items():
+            slower = await kit.ratio(partial(timed, call), large, small)
+            label = f"{name} with two million jobs, {await timed(call, large) * 1000:,.1f} ms"
+            yield Figure(label, slower, "x", at_most=1.5 if name == "status" else 3)
+        slower = await kit.ratio(pick_up, large, small)
+        yield Figure("pick-up with two million jobs", slower, "x", at_most=2)
+        kept = await kit.ratio(drain_while, True, False)
+        yield Figure("drain with a dashboard open", kept, "x", at_least=0.95)
 
-        await fill(app, (app.dispatch(job).delay(0.001) for job in plain(100_000)))
-        yield Figure("100,000 falling due together", await kit.drain_stored(app, 100_000), "jobs/s")
+        await fill(large, (large.dispatch(job).delay(0.001) for job in plain(100_000)))
+        rate = await kit.drain_stored(large, 100_000)
+        yield Figure("100,000 falling due together", rate, "jobs/s")
 
 
 async def endurance(url: str) -> Figures:
