@@ -1,6 +1,7 @@
 """Runs each job in a task and a context of its own, and passes on its outcome."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Iterable
 from contextvars import Context
 from functools import partial
@@ -32,13 +33,18 @@ class Runner:
         self._samples = meter.samples
         self._conclude = conclude
         self._is_ending = is_ending
-        self._loop = asyncio.get_running_loop()
+        loop = asyncio.get_running_loop()
+        self._create_task: Callable[..., asyncio.Task[None]] = loop.create_task
+        # Starting at once spares each job a turn of the loop, unless the application has a say.
+        if sys.version_info >= (3, 12) and loop.get_task_factory() is None:
+            self._create_task = partial(asyncio.Task, loop=loop, eager_start=True)
 
     def start(self, attempt: Attempt) -> None:
         self.running.add(attempt)
         self.started += 1
         context = Context() if attempt.context is None else attempt.context
-        attempt.task = self._loop.create_task(self._run(attempt), context=context)
+        if not (task := self._create_task(self._run(attempt), context=context)).done():
+            attempt.task = task
 
     def interrupt(self, attempts: Iterable[Attempt], reason: Interruption) -> None:
         for attempt in attempts:
