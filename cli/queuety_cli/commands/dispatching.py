@@ -1,6 +1,7 @@
 """The commands that send something to the queue."""
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -13,7 +14,7 @@ from queuety_cli.commands.common import (
     on_existing_queue,
     report,
 )
-from queuety_cli.payloads import parse_json, parse_payload
+from queuety_cli.payloads import BadJson, parse_json, parse_payload
 from queuety_cli.text import counted
 
 if TYPE_CHECKING:
@@ -30,9 +31,23 @@ def _seconds(text: str) -> float:
     raise ValueError(f"{text!r} is not a duration, such as 90, 90s, 15m, 2h or 1d")
 
 
+def _explaining(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """Not every version of click shows the message of a `ValueError`."""
+
+    def convert(text: str) -> object:
+        try:
+            return parse(text)
+        except BadJson as error:
+            raise click.BadParameter(f"it {error}") from None
+
+    return convert
+
+
 @command("dispatch", """resize --payload '{"id": 7}' --queue media --priority high""")
 @click.argument("handler")
-@click.option("--payload", type=parse_payload, metavar="JSON", help="An object (default {}).")
+@click.option(
+    "--payload", type=_explaining(parse_payload), metavar="JSON", help="An object (default {})."
+)
 @click.option(
     "--from",
     "source",
@@ -85,7 +100,9 @@ def dispatch(
 @command("signal", """42 review --payload '{"ok": true}'""")
 @job_id_argument
 @click.argument("name")
-@click.option("--payload", type=parse_json, metavar="JSON", help="Any JSON value (default null).")
+@click.option(
+    "--payload", type=_explaining(parse_json), metavar="JSON", help="Any JSON value (default null)."
+)
 @on_existing_queue
 async def signal(app: "Queuety", job_id: int, name: str, payload: object) -> None:
     """Send a signal to a workflow."""
