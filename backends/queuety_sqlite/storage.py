@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 import aiosqlite
@@ -153,10 +153,8 @@ class SqliteStorage:
             finally:
                 await connection.rollback()  # also undoes a BEGIN that was cancelled on its way
 
-    @asynccontextmanager
-    async def listen(self, listener: Listener) -> AsyncIterator[None]:
-        async with self._wakeups.listen(await self._connection("writer"), listener):
-            yield
+    def listen(self, listener: Listener) -> AbstractAsyncContextManager[None]:
+        return self._wakeups.listen(lambda: self._connection("writer"), listener)
 
     async def advance(self, seconds: float) -> None:
         shift = "update queuety_state set clock_shift = clock_shift + ?"

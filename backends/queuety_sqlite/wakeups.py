@@ -7,7 +7,7 @@ costs little to read, so a thread keeps asking the writer's.
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 
 from queuety_async.storage.protocol import ANYTHING, Listener
@@ -30,7 +30,10 @@ class Wakeups:
         self._expecting_since = time.monotonic()
 
     @asynccontextmanager
-    async def listen(self, writer: Connection, listener: Listener) -> AsyncIterator[None]:
+    async def listen(
+        self, open_writer: Callable[[], Awaitable[Connection]], listener: Listener
+    ) -> AsyncIterator[None]:
+        writer = await open_writer()
         loop, stopped, ended = asyncio.get_running_loop(), threading.Event(), asyncio.Event()
 
         def watch() -> None:
