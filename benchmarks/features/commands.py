@@ -5,15 +5,11 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.features.kit import Figure, Figures, seconds
-from benchmarks.features.processes import command
+from benchmarks.features.processes import run
 from benchmarks.workloads import payload
 
 APP = ("--app", "benchmarks.features.processes:app")
 HANDLER = "benchmarks.adapters.queuety.Noop"
-
-
-async def run(url: str, *arguments: str) -> None:
-    assert await (await command(url, *arguments)).wait() == 0, arguments
 
 
 async def commands(url: str) -> Figures:

@@ -24,6 +24,10 @@ async def command(url: str, *arguments: str, schema: str = "queuety") -> asyncio
     )
 
 
+async def run(url: str, *arguments: str, schema: str = "queuety") -> None:
+    assert await (await command(url, *arguments, schema=schema)).wait() == 0, arguments
+
+
 @asynccontextmanager
 async def working(
     queue: Queuety, url: str, count: int, module: str = __name__

@@ -94,10 +94,7 @@ async def looking(url: str) -> Figures:
             pass
 
     async def status(app: Queuety) -> None:
-        where = app.settings.database_url or ""
-        assert (
-            await (await processes.command(where, "status", schema=app.settings.schema)).wait() == 0
-        )
+        await processes.run(app.settings.database_url or "", "status", schema=app.settings.schema)
 
     async def get(page: str, app: Queuety) -> None:
         (await browsers[app].get(page)).raise_for_status()

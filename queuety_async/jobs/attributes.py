@@ -68,10 +68,14 @@ def check_class(cls: type) -> None:
     is_async(inspect.getattr_static(cls, "handle"))
     fixed_settings(cls)
     budget = attributes.get("max_cost_units")
-    if budget is not None and "wait_for_signal" not in attributes:
+    if budget is not None and not is_workflow(cls):
         raise InvalidJob(f"{cls.__name__} has max_cost_units, so it must subclass Workflow")
     if budget is not None and not _is_computed(budget):
         values.count(f"{cls.__name__}.max_cost_units", budget)
+
+
+def is_workflow(cls: type) -> bool:
+    return hasattr(cls, "wait_for_signal") and hasattr(cls, "max_cost_units")
 
 
 def fixed_settings(cls: type) -> Options:

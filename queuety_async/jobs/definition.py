@@ -69,7 +69,7 @@ class ClassDefinition(Definition):
         self.limits_vary = self._has_middleware or bool({*self._computed} & {*LIMIT_SETTINGS})
         self.threaded = not is_async(cls.handle)
         self.has_failed_hook = _overrides(cls, "failed")
-        self.is_workflow = hasattr(cls, "wait_for_signal") and hasattr(cls, "max_cost_units")
+        self.is_workflow = attributes.is_workflow(cls)
 
     @cached_property
     def fields(self) -> Fields:

@@ -12,10 +12,7 @@ import anyio
 
 from queuety_async.ledger.ledger import NOBODY
 from queuety_async.ledger.manifest import Manifest
-from queuety_async.ledger.outcomes import (
-    Failed,
-    Report,
-)
+from queuety_async.ledger.outcomes import Failed, Report
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.protocol import ANYTHING, TIMERS
 from queuety_async.worker.attempt import Attempt, Interruption

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterable
 from contextvars import Context
 from functools import partial
-from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -19,8 +18,6 @@ from queuety_async.worker.semaphores import GroupSemaphores
 from queuety_async.workflows.driver import Workflows
 
 Conclude = Callable[[Attempt, Report, BaseException | None], None]
-
-_gate = attrgetter("gate")
 
 
 class Runner:
@@ -99,4 +96,4 @@ class Runner:
             if policy.layers
             else partial(handle, attempt)
         )
-        return await self._semaphores.run(sorted(policy.demands, key=_gate), work)
+        return await self._semaphores.run(policy.demands, work)

@@ -11,25 +11,29 @@ import anyio
 
 from queuety_async.limits.demands import Demand, is_group_slot
 
+Work = Callable[[], Awaitable[Any]]
+
 
 class GroupSemaphores:
     def __init__(self) -> None:
         self._semaphores: dict[Demand, anyio.Semaphore] = {}
         self._users: dict[Demand, int] = {}
 
-    async def run(self, demands: Sequence[Demand], work: Callable[[], Awaitable[Any]]) -> Any:
-        """Call `work` within the groups among these demands, which come sorted by gate."""
-        if not demands:
+    def run(self, demands: Sequence[Demand], work: Work) -> Awaitable[Any]:
+        """Call `work` within the groups among these demands, taken in one order by every job."""
+        groups = sorted(filter(is_group_slot, demands), key=lambda demand: demand.gate)
+        return self._within(groups, work)
+
+    async def _within(self, groups: Sequence[Demand], work: Work) -> Any:
+        if not groups:
             return await work()
-        group, rest = demands[0], demands[1:]
-        if not is_group_slot(group):
-            return await self.run(rest, work)
+        group = groups[0]
         if (semaphore := self._semaphores.get(group)) is None:
             semaphore = self._semaphores[group] = anyio.Semaphore(group.limit, fast_acquire=True)
         self._users[group] = self._users.get(group, 0) + 1
         try:
             async with semaphore:
-                return await self.run(rest, work)
+                return await self._within(groups[1:], work)
         finally:
             if users := self._users.pop(group) - 1:
                 self._users[group] = users

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 
 
 @dataclass
-class Report:
+class Outcome:
     code: int
     out: str
     err: str
@@ -51,7 +51,7 @@ def cli(capsys):
         if "--app" in arguments:
             jobs.app = jobs.make_app()  # as fresh as in a new process
         code = main([str(argument) for argument in arguments])
-        return Report(code, *capsys.readouterr())
+        return Outcome(code, *capsys.readouterr())
 
     return run
 

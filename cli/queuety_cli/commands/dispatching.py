@@ -28,7 +28,7 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 def _seconds(text: str) -> float:
     if found := re.fullmatch(r"(\d*\.?\d+) ?([smhd]?)", text.strip()):
         return float(found[1]) * _SECONDS[found[2]]
-    raise ValueError(f"{text!r} is not a duration, such as 90, 90s, 15m, 2h or 1d")
+    raise click.BadParameter(f"{text!r} is not a duration, such as 90, 90s, 15m, 2h or 1d")
 
 
 def _explaining(parse: Callable[[str], object]) -> Callable[[str], object]:
