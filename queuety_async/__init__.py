@@ -1,23 +1,25 @@
 """An asyncio-native durable job queue on SQLite and Postgres."""
 
 from queuety_async.admin.records import (
-    AttemptError,
     Dependencies,
     JobRecord,
     LimitRecord,
     Metrics,
     Progress,
     QueueRecord,
+    RetryCount,
     ScheduleRecord,
     StepRecord,
     WorkerRecord,
     WorkflowRecord,
 )
 from queuety_async.app import Queuety
+from queuety_async.codec import to_plain
 from queuety_async.dispatch.batch import Batch, Chain
 from queuety_async.dispatch.deferred import Deferred
 from queuety_async.dispatch.pending import PendingJob
 from queuety_async.errors import (
+    AttemptError,
     BudgetExceeded,
     ConfigurationError,
     InvalidJob,
@@ -33,12 +35,12 @@ from queuety_async.errors import (
     StorageUnavailable,
     WorkerLost,
 )
-from queuety_async.jobs.codec import to_plain
 from queuety_async.jobs.control import Bury, Snooze
 from queuety_async.jobs.handler import FailureHandler, Handler
 from queuety_async.jobs.job import Job
 from queuety_async.jobs.middleware import CallNext, Middleware
 from queuety_async.jobs.options import Priority
+from queuety_async.jobs.outcome import Outcome, OutcomeKind
 from queuety_async.jobs.running import RunningJob, current_job
 from queuety_async.runtime.meter import Activity, Histogram
 from queuety_async.settings import Settings
@@ -71,6 +73,8 @@ __all__ = [
     "LimitRecord",
     "Metrics",
     "Middleware",
+    "Outcome",
+    "OutcomeKind",
     "PendingJob",
     "Priority",
     "Progress",
@@ -79,6 +83,7 @@ __all__ = [
     "QueuetyError",
     "ResultTimeout",
     "ResultUnavailable",
+    "RetryCount",
     "RunningJob",
     "ScheduleRecord",
     "SchemaError",

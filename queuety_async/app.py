@@ -55,6 +55,15 @@ class Queuety(Admin):
         """The settings in force."""
         return self._runtime.settings
 
+    @property
+    def handlers(self) -> list[str]:
+        """The names of the handlers and job classes that this process can run."""
+        return sorted(self._runtime.registry.everything())
+
+    def knows(self, handler: str) -> bool:
+        """Whether this process can run jobs of this name, which may be another for its class."""
+        return self._runtime.registry.find(handler) is not None
+
     def configure(self, database_url: str | None = None, **settings: Unpack[SettingValues]) -> None:
         """Change settings before the app is opened, as from an application factory."""
         if self._runtime.is_open:

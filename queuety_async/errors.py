@@ -1,5 +1,19 @@
 """Every exception that the library raises."""
 
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptError:
+    """The record of the error that one attempt ended with."""
+
+    attempt: int
+    at: datetime
+    type: str
+    message: str
+    traceback: str
+
 
 class QueuetyError(Exception):
     """The base of every error that this library raises."""
@@ -29,10 +43,13 @@ class JobNotFound(QueuetyError, LookupError):
 
 
 class JobFailed(QueuetyError):
-    """The job whose result was awaited is buried or cancelled."""
+    """The job whose result was awaited is buried or cancelled. `error` is its last one."""
 
-    def __init__(self, job_id: int, status: str, reason: str | None = None) -> None:
+    def __init__(
+        self, job_id: int, status: str, reason: str | None = None, error: AttemptError | None = None
+    ) -> None:
         super().__init__(job_id, status, reason)
+        self.error = error
         self.job_id = job_id
         self.status = status
         self.reason = reason

@@ -55,6 +55,20 @@ _LINES = """
 select gate, handler, need, count(*), min(id) from queuety.jobs
 where gate is not null and stage <> 'ready' group by gate, handler, need"""
 
+# The recursion hops through the index from each line to the next.
+_GATES = """
+with recursive lines (gate, queue) as (
+    select $1::text collate "C", '' collate "C"
+    union all
+    select next.* from lines, lateral (
+        select gate, queue from queuety.jobs
+        where gate is not null and (gate, queue) > (lines.gate, lines.queue)
+        order by gate, queue limit 1
+    ) as next
+    where starts_with(next.gate, $1)
+)
+select * from lines offset 1"""
+
 _READY_QUEUES = """
 with recursive queues (name) as (
     select (select queue from queuety.jobs where stage = 'ready' order by queue limit 1)
@@ -136,6 +150,9 @@ class Inspecting(Keeping):
 
     async def lines(self) -> list[Line]:
         return [Line(*row) for row in await self.session.fetch(_LINES)]
+
+    async def gates_in_use(self, prefix: str) -> list[tuple[str, str]]:
+        return [(gate, queue) for gate, queue in await self.session.fetch(_GATES, prefix)]
 
     async def ready_queues(self) -> dict[str, float | None]:
         return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES)}

@@ -52,6 +52,22 @@ _LINES = """
 select gate, handler, need, count(*), min(id) from queuety_jobs indexed by queuety_jobs_in_line
 where gate is not null and stage <> 'ready' group by gate, handler, need"""
 
+# Each recursion hops through the index: from gate to gate, then from queue to queue.
+_GATES = """
+with recursive gates (name) as (
+    select min(gate) from queuety_jobs where gate > ?1
+    union all
+    select (select min(gate) from queuety_jobs where gate > name) from gates
+    where instr(name, ?1) = 1
+), lines (at_gate, of_queue) as (
+    select name, (select min(queue) from queuety_jobs where gate = name) from gates
+    where instr(name, ?1) = 1
+    union all
+    select at_gate, (select min(queue) from queuety_jobs where gate = at_gate and queue > of_queue)
+    from lines where of_queue is not null
+)
+select at_gate, of_queue from lines where of_queue is not null"""
+
 _READY_QUEUES = """
 with recursive queues (name) as (
     select min(queue) from queuety_jobs where stage = 'ready'
@@ -131,6 +147,9 @@ class Inspecting(Keeping):
 
     async def lines(self) -> list[Line]:
         return list(starmap(Line, await self.session.fetch(_LINES)))
+
+    async def gates_in_use(self, prefix: str) -> list[tuple[str, str]]:
+        return [(gate, queue) for gate, queue in await self.session.fetch(_GATES, prefix)]
 
     async def ready_queues(self) -> dict[str, float | None]:
         return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES)}

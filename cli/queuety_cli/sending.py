@@ -4,6 +4,7 @@ import re
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, TextIO
 
 import click
@@ -11,6 +12,7 @@ import click
 from queuety_async import InvalidJob, PendingJob, Queuety
 from queuety_cli.payloads import BadJson, PayloadLines
 from queuety_cli.progress import progress_bar
+from queuety_cli.text import inert
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,19 @@ class Sender:
     delay: float | None
     max_attempts: int | None
     meta: dict[str, str]
+
+    def check_name(self) -> None:
+        """Refuse a class's short name. Another unknown name may belong to another app's workers."""
+        if self.app.knows(self.handler):
+            return
+        typed, known = self.handler.strip(), self.app.handlers
+        meant = [name for name in known if f".{name}".endswith(f".{typed}")]
+        problem = f"the app has no handler {self.handler!r}"
+        if meant:
+            raise click.UsageError(f"{problem}; did you mean {' or '.join(meant)}?")
+        hint = "".join(f" Did you mean {name}?" for name in get_close_matches(typed, known, n=1))
+        warning = f"Warning: {problem}, so the job will wait for a worker that has it.{hint}"
+        click.echo(inert(warning), err=True)
 
     async def send(self, payload: dict[str, Any]) -> int:
         """Give the job's id."""

@@ -12,6 +12,7 @@ from queuety_async.admin.records import (
     LimitRecord,
     Metrics,
     QueueRecord,
+    RetryCount,
     ScheduleRecord,
     WorkerRecord,
     WorkflowRecord,
@@ -68,6 +69,11 @@ class Admin:
         """A workflow's steps and budget; None for a job that has taken no step."""
         return Call(self._runtime, lambda db: db.read(partial(workflows.workflow, job_id=job_id)))
 
+    def is_workflow(self, job_id: int) -> Deferred[bool | None]:
+        """None if the job has taken no step, and no process that is at hand has its code."""
+        read = partial(workflows.is_workflow, self._runtime, job_id=job_id)
+        return Call(self._runtime, lambda db: db.read(read))
+
     def queues(self) -> Deferred[list[QueueRecord]]:
         """Each queue's counts, oldest wait and workers."""
         return Call(self._runtime, lambda db: db.read(overview.queues))
@@ -89,13 +95,21 @@ class Admin:
         """The schedules that this app or a live worker declares."""
         return Call(self._runtime, lambda db: db.read(partial(overview.schedules, self._runtime)))
 
-    def retry(self, job_id: int) -> Deferred[None]:
-        """Give a buried or cancelled job another run, or make a pending one due now."""
-        return Call(self._runtime, lambda db: steering.retry(db, job_id))
+    def retry(self, job_id: int, from_step: int | None = None) -> Deferred[str | None]:
+        """Give a buried or cancelled job another run.
 
-    def retry_buried(self, queue: str | None = None) -> Deferred[int]:
-        """Retry every buried job, and give their number."""
+        With `from_step`, an ended workflow takes its steps again from that one. If the job is the
+        child of a workflow that no longer waits for it, the answer is a sentence that says so.
+        """
+        return Call(self._runtime, lambda db: steering.retry(db, job_id, from_step))
+
+    def retry_buried(self, queue: str | None = None) -> Deferred[RetryCount]:
+        """Retry the buried jobs, except those whose failure a workflow has dealt with."""
         return Call(self._runtime, lambda db: steering.retry_buried(db, queue))
+
+    def run_now(self, job_id: int) -> Deferred[None]:
+        """End a pending job's delay or backoff, or a workflow's sleep."""
+        return Call(self._runtime, lambda db: steering.run_now(db, job_id))
 
     def cancel(self, job_id: int) -> Deferred[None]:
         """Cancel a pending or running job, and all that waits on it."""
@@ -125,7 +139,12 @@ class Admin:
         """Remove old completed and cancelled jobs, and give their number."""
         return Call(self._runtime, lambda db: steering.purge(self._runtime, db, older_than_days))
 
-    def signal(self, workflow_id: int, name: str, payload: object = None) -> Deferred[None]:
-        """Send a workflow a signal. It is kept until the workflow waits for it."""
-        runtime = self._runtime
-        return Call(runtime, lambda db: steering.signal(runtime, db, workflow_id, name, payload))
+    def signal(
+        self, workflow_id: int, name: str, payload: object = None, step: int | None = None
+    ) -> Deferred[None]:
+        """Send a workflow a signal. It is kept until the workflow waits for it.
+
+        With `step`, it is refused unless the workflow is waiting for it at that step.
+        """
+        send = partial(steering.signal, self._runtime)
+        return Call(self._runtime, lambda db: send(db, workflow_id, name, payload, step))

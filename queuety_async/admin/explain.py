@@ -4,7 +4,7 @@ from queuety_async import values
 from queuety_async.admin.looking import standing_of
 from queuety_async.admin.workflows import awaited_by
 from queuety_async.ledger.manifest import live_manifests
-from queuety_async.limits.demands import Demand, describe, is_snooze
+from queuety_async.limits.demands import UNFIT, Demand, describe, is_snooze, read_unfit
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Link, Pause, among
@@ -38,6 +38,8 @@ async def _own_reason(tx: Transaction, job: JobState, now: float) -> str | None:
     if job.stage == Stage.SCHEDULED and job.due_at > now:
         moment = values.instant(job.due_at).isoformat(" ", "seconds")
         return f"is due later, at {moment}, in {job.due_at - now:,.0f} s"
+    if job.stage == Stage.UNSERVED and job.gate is not None and job.gate.startswith(UNFIT):
+        return f"waits for a worker {read_unfit(job.gate)[1]}"
     if job.stage == Stage.PARKED and job.gate is not None:
         used = sum(gate.units for gate in await tx.usage([job.gate]))
         limit = Demand.remembered(job.gate, job.need).limit
@@ -70,6 +72,6 @@ async def _queue_reason(tx: Transaction, job: JobState, now: float) -> str | Non
     serving = [m for m in (await live_manifests(tx, now)).values() if m.serves(job.queue)]
     if not serving:
         return f"has no live worker for its queue {job.queue!r}"
-    if not any(job.handler in manifest.handlers for manifest in serving):
+    if not any(manifest.name_for(job.handler) for manifest in serving):
         return f"has no live worker for its handler {job.handler!r}"
     return None

@@ -7,20 +7,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from queuety_async import values
-from queuety_async.admin.records import AttemptError, Dependencies, JobRecord, Progress
+from queuety_async import codec, values
+from queuety_async.admin.records import Dependencies, JobRecord, Progress
 from queuety_async.dispatch.pending import MAX_JOB_ID, checked_meta
 from queuety_async.errors import (
+    AttemptError,
     ConfigurationError,
     JobFailed,
     JobNotFound,
     ResultTimeout,
     ResultUnavailable,
 )
-from queuety_async.jobs import codec
 from queuety_async.jobs.options import Priority, read_asked_leniently
-from queuety_async.jobs.results import read_result
 from queuety_async.ledger.dependencies import UNBROKEN
+from queuety_async.ledger.failures import attempt_error, last_failures
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.jobs import JobQuery, JobStatus, Standing, StoredJob
 from queuety_async.storage.protocol import Transaction
@@ -87,9 +87,8 @@ async def find_jobs(runtime: Runtime, database: Database, query: JobQuery) -> li
 
     jobs, failures, reports = await database.read(read)
     errors = defaultdict(list)
-    for f in sorted(failures, key=lambda failure: failure.attempt):
-        error = AttemptError(f.attempt, values.instant(f.at), f.type, f.message, f.traceback)
-        errors[f.job_id].append(error)
+    for failure in sorted(failures, key=lambda failure: failure.attempt):
+        errors[failure.job_id].append(attempt_error(failure))
     progress = {
         r.job_id: Progress(_whole(r.done), r.total and _whole(r.total), r.message) for r in reports
     }
@@ -133,8 +132,9 @@ async def result(
     if job is None:
         raise JobNotFound(job_id)
     if job.status != JobStatus.COMPLETED:
-        raise JobFailed(job.id, job.status, job.note)
-    return read_result(runtime.registry.find(job.handler), job.id, job.result, job.note)
+        last = (await database.read(lambda tx: last_failures(tx, [job_id]))).get(job_id)
+        raise JobFailed(job.id, job.status, job.note, attempt_error(last) if last else None)
+    return runtime.registry.results(job.handler).load(job.id, job.result, job.note)
 
 
 async def _narrowed(tx: Transaction, query: JobQuery) -> JobQuery:
@@ -161,9 +161,9 @@ def _record(
     def if_cut(stored: str | None) -> str | None:
         return stored[:-1] if stored and len(stored) == read_up_to else None
 
-    definition = runtime.registry.find(job.handler)
+    definition, results = runtime.registry.find(job.handler), runtime.registry.results(job.handler)
     try:
-        result = if_cut(job.result) or read_result(definition, job.id, job.result, None)
+        result = if_cut(job.result) or results.load(job.id, job.result, None)
     except ResultUnavailable:
         result = _plain(job.result)
     max_attempts = job.max_attempts  # what its producer knew, until an attempt fails

@@ -16,7 +16,7 @@ from queuety_async.admin.records import (
 )
 from queuety_async.errors import ConfigurationError, StorageUnavailable
 from queuety_async.ledger.manifest import ALL_QUEUES, live_manifests, read_manifest
-from queuety_async.limits.demands import Demand, describe, handler_gate
+from queuety_async.limits.demands import UNFIT, Demand, describe, is_limit, is_snooze, read_unfit
 from queuety_async.runtime import Database, Runtime
 from queuety_async.runtime.meter import ALL_TIME, Activity, read_activity
 from queuety_async.schedules.schedule import read_spec
@@ -50,6 +50,9 @@ async def queues(tx: Transaction) -> list[QueueRecord]:
     manifests = (await live_manifests(tx, now)).values()
     served = {queue for manifest in manifests for queue in manifest.queues} - {ALL_QUEUES}
     used = {name for name, own in tallies.items() if any(_by_status(own).values())}
+    unfit: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for gate, queue in await tx.gates_in_use(UNFIT):
+        unfit[queue].setdefault(*read_unfit(gate))
     return [
         QueueRecord(
             name=name,
@@ -60,8 +63,12 @@ async def queues(tx: Transaction) -> list[QueueRecord]:
             unserved_handlers=sorted(
                 tally.handler
                 for tally in tallies[name]
-                if tally.pending > 0 and not any(m.can_run(name, tally.handler) for m in manifests)
+                if tally.handler in unfit[name]
+                or (
+                    tally.pending > 0 and not any(m.can_run(name, tally.handler) for m in manifests)
+                )
             ),
+            unserved_reasons=unfit[name],
         )
         for name in sorted(used | paused | served)
     ]
@@ -91,11 +98,12 @@ async def limits(tx: Transaction, limit: int | None) -> list[LimitRecord]:
     held: Counter[str] = Counter()
     capacities = {}
     for line in await tx.lines():
-        if line.gate != handler_gate(line.handler):
+        if is_limit(line.gate):
             held[line.gate] += line.size
             capacities[line.gate] = Demand.remembered(line.gate, line.need).limit
     usage = await tx.usage(None)
-    used = {gate.gate: gate.units for gate in usage}
+    # Snoozes of one key overlap: they do not add up.
+    used = {gate.gate: 1 if is_snooze(gate.gate) else gate.units for gate in usage}
     capacities |= {gate.gate: gate.limit for gate in usage}
     return [
         LimitRecord(
@@ -148,9 +156,10 @@ async def schedules(runtime: Runtime, tx: Transaction) -> list[ScheduleRecord]:
     now = await tx.now()
     rows = {row.name: row for row in await tx.find(Timetable)}
     manifests = (await live_manifests(tx, now)).values()
-    running = {name for manifest in manifests for name in manifest.schedules}
+    running = Counter(name for manifest in manifests for name in manifest.schedules)
     # With no code and no worker to ask, the best answer is what has been declared before.
-    known = rows.keys() if not manifests and not runtime.schedules else running & rows.keys()
+    declared_before = {name for name, row in rows.items() if not row.removed}
+    known = running.keys() & rows.keys() if manifests or runtime.schedules else declared_before
     specs = {name: read_spec(rows[name]) for name in known}
     specs |= {name: schedule.spec for name, schedule in runtime.schedules.items()}
     return [
@@ -165,6 +174,7 @@ async def schedules(runtime: Runtime, tx: Transaction) -> list[ScheduleRecord]:
             next_run=values.instant(spec.timing.next_after(max(now, row.ticked_until))),
             last_run=None if row.last_tick is None else values.instant(row.last_tick),
             last_job_id=row.last_job_id,
+            workers=running[name],
         )
         for name in sorted(specs)
         if (spec := specs[name]) is not None

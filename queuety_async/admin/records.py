@@ -4,20 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from queuety_async.errors import AttemptError
 from queuety_async.jobs.options import Priority
 from queuety_async.runtime.meter import Activity
 from queuety_async.storage.jobs import JobStatus
-
-
-@dataclass(frozen=True, slots=True)
-class AttemptError:
-    """The error that one attempt ended with."""
-
-    attempt: int
-    at: datetime
-    type: str
-    message: str
-    traceback: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +65,8 @@ class QueueRecord:
     workers: int
     #: Handlers with pending jobs here that none of those workers can run.
     unserved_handlers: list[str]
+    #: For those of them that a worker does have, what their jobs wait for, to follow "a worker".
+    unserved_reasons: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +123,8 @@ class ScheduleRecord:
     next_run: datetime
     last_run: datetime | None
     last_job_id: int | None
+    #: The live workers that declare it. While there is none, `next_run` will not happen.
+    workers: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +135,7 @@ class StepRecord:
     kind: str
     #: The first child's handler, or the signal's name.
     name: str
-    #: waiting, completed, failed, timed out, over budget or refused.
+    #: waiting, completed, failed, timed out, over budget, refused or superseded.
     status: str
     size: int
     completed: int
@@ -161,3 +155,10 @@ class WorkflowRecord:
     max_cost_units: int | None
     cost_units_used: int
     unread_signals: list[str]
+
+
+class RetryCount(int):
+    """The number of jobs that `retry_buried` retried."""
+
+    #: Buried jobs that it left alone, because a workflow has already acted on their failure.
+    skipped = 0

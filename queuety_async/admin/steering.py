@@ -1,58 +1,100 @@
 """Changing jobs and queues from outside."""
 
 import asyncio
+import logging
 from contextlib import suppress
-from functools import partial
 
-from queuety_async import settings, values
+from queuety_async import codec, settings, values
 from queuety_async.admin.looking import checked_id, standing_of
+from queuety_async.admin.records import RetryCount
+from queuety_async.admin.workflows import is_workflow
 from queuety_async.errors import ConfigurationError, InvalidState
-from queuety_async.jobs import codec
-from queuety_async.ledger import purging
+from queuety_async.ledger import purging, waking
+from queuety_async.ledger.handled import handled_failures, what_will_not_follow
 from queuety_async.ledger.ledger import DELETED, Ledger
 from queuety_async.ledger.recovery import recover_lost, recover_orphans
-from queuety_async.ledger.revival import REVIVABLE, ChildStillStopping, revive
+from queuety_async.ledger.revival import (
+    REVIVABLE,
+    ChildStillStopping,
+    rejoin_workflows,
+    revive,
+    revive_from,
+)
 from queuety_async.ledger.settle import settle, settle_fully
-from queuety_async.ledger.steps import deliver_signal
 from queuety_async.runtime import Database, Runtime
-from queuety_async.storage.jobs import JobStatus, Stage, Standing
+from queuety_async.storage.jobs import JobStatus, Standing
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Pause, among
 
 _BATCH = 1000
 _WAIT_FOR_STOP = 5
+_ADVICE = {
+    ("pending", "retried"): ": to end its delay, backoff or sleep, use run_now",
+    ("processing", "retried"): ": cancel it first",
+    ("processing", "deleted"): ": cancel it first",
+    ("buried", "run now"): ": retry it",
+    ("cancelled", "run now"): ": retry it",
+}
+
+log = logging.getLogger("queuety_async.jobs")
 
 
-async def retry(database: Database, job_id: int) -> None:
-    async def work(ledger: Ledger) -> None:
-        job = (await ledger.load([job_id])).get(job_id)
-        if job is not None and job.status == JobStatus.PENDING:
-            if job.stage == Stage.SCHEDULED:
-                ledger.requeue(job, Stage.SCHEDULED, min(job.due_at, ledger.now))
-        elif job is not None or not await revive(ledger, [job_id]):
-            raise _wrong_state(await standing_of(ledger.tx, job_id), "retried")
+async def retry(database: Database, job_id: int, from_step: int | None) -> str | None:
+    if from_step is not None:
+        values.count("from_step", from_step, ConfigurationError)
+
+    async def work(ledger: Ledger) -> str | None:
+        job = await standing_of(ledger.tx, job_id)
+        allowed = REVIVABLE if from_step is None else (*REVIVABLE, JobStatus.COMPLETED)
+        if job.finished_at is None or job.status not in allowed:
+            raise _wrong_state(job, "retried")
+        await (
+            revive(ledger, [job_id]) if from_step is None else revive_from(ledger, job, from_step)
+        )
+        await rejoin_workflows(ledger)
+        return await what_will_not_follow(ledger, job_id)
 
     stopping, waited_for = job_id, set()
     while True:
         await _let_it_stop(database, stopping)
         waited_for.add(stopping)
         try:
-            return await settle_fully(database, work)
+            if warning := await settle_fully(database, work):
+                log.warning("%s", warning)
+            return warning
         except ChildStillStopping as error:
             if (stopping := error.job_id) in waited_for:
                 raise
 
 
-async def retry_buried(database: Database, queue: str | None) -> int:
+async def retry_buried(database: Database, queue: str | None) -> RetryCount:
     async def buried(tx: Transaction) -> list[Standing]:
         return await tx.history(after_id, _BATCH, JobStatus.BURIED.value)
 
-    retried = after_id = 0
+    async def work(ledger: Ledger) -> tuple[int, int]:
+        ids = {job.id for job in batch if queue in (None, job.queue)}
+        handled = await handled_failures(ledger, ids)
+        await revive(ledger, ids - handled)
+        await rejoin_workflows(ledger)
+        return sum(was == JobStatus.BURIED for was in ledger.revived.values()), len(handled)
+
+    retried = skipped = after_id = 0
     while batch := await database.read(buried):
-        ids = [job.id for job in batch if queue in (None, job.queue)]
-        retried += await settle_fully(database, partial(revive, ids=ids))
-        after_id = batch[-1].id
-    return retried
+        counts = await settle_fully(database, work)
+        retried, skipped, after_id = retried + counts[0], skipped + counts[1], batch[-1].id
+    count = RetryCount(retried)
+    count.skipped = skipped
+    return count
+
+
+async def run_now(database: Database, job_id: int) -> None:
+    async def work(ledger: Ledger) -> None:
+        job = (await ledger.load([checked_id(job_id)])).get(job_id)
+        if job is None or job.status != JobStatus.PENDING:
+            raise _wrong_state(await standing_of(ledger.tx, job_id), "run now")
+        await waking.run_now(ledger, job)
+
+    await settle(database, work)
 
 
 async def cancel(database: Database, job_id: int) -> None:
@@ -119,20 +161,27 @@ async def purge(runtime: Runtime, database: Database, days: float | None) -> int
 
 
 async def signal(
-    runtime: Runtime, database: Database, workflow_id: int, name: str, payload: object
+    runtime: Runtime,
+    database: Database,
+    workflow_id: int,
+    name: str,
+    payload: object,
+    step: int | None,
 ) -> None:
+    if step is not None:
+        values.count("step", step, ConfigurationError)
     name = values.name("a signal's name", name)
-    encoded = codec.encode_value(
-        "the signal's payload", payload, runtime.settings.max_payload_bytes
-    )
+    what, limit = "the signal's payload", runtime.settings.max_payload_bytes
+    encoded, _ = codec.JSON.dump(what, "payload", payload, limit)
+    codec.check_size(what, encoded, limit)
 
     async def work(ledger: Ledger) -> None:
         standing = await standing_of(ledger.tx, workflow_id)
-        if (code := runtime.registry.find(standing.handler)) and not code.is_workflow:
+        if await is_workflow(runtime, ledger.tx, workflow_id) is False:
             raise InvalidState(f"job {workflow_id} is not a workflow, so it takes no signals")
         if standing.status in (JobStatus.COMPLETED, JobStatus.CANCELLED):
             raise _wrong_state(standing, "signalled")
-        await deliver_signal(ledger, workflow_id, name, encoded)
+        await waking.deliver_signal(ledger, workflow_id, name, encoded.decode(), step)
 
     await settle(database, work)
 
@@ -149,5 +198,5 @@ def _wrong_state(job: Standing, action: str) -> InvalidState:
     unfinished = (JobStatus.PENDING, JobStatus.PROCESSING)
     stopping = job.finished_at is None and job.status not in unfinished
     state = f"{job.status}, but its handler has not stopped yet" if stopping else job.status
-    advice = ": cancel it first" if job.status == JobStatus.PROCESSING else ""
+    advice = _ADVICE.get((job.status, action), "")
     return InvalidState(f"job {job.id} is {state}, so it cannot be {action}{advice}")

@@ -1,30 +1,52 @@
 """Looking at workflows."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from queuety_async import values
 from queuety_async.admin.looking import standing_of
 from queuety_async.admin.records import StepRecord, WorkflowRecord
+from queuety_async.jobs.options import read_asked_leniently
+from queuety_async.ledger.manifest import live_manifests
 from queuety_async.ledger.outcomes import StepKind
 from queuety_async.ledger.revival import REVIVABLE
 from queuety_async.ledger.steps import OVER_BUDGET, REFUSED
-from queuety_async.storage.jobs import JobState, JobStatus
+from queuety_async.runtime import Runtime
+from queuety_async.storage.jobs import JobQuery, JobState, JobStatus
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Flow, Signal, Step, among
+from queuety_async.storage.records import Flow, Signal, Step, SupersededStep, among
 
 
 async def workflow(tx: Transaction, job_id: int) -> WorkflowRecord | None:
     await standing_of(tx, job_id)
-    for flow in await tx.find(Flow, among("id", [job_id])):
-        own, now = among("workflow_id", [job_id]), await tx.now()
-        rows = sorted(await tx.find(Step, own), key=lambda step: (step.number, step.slot))
-        steps = [
-            _step_record(list(group), is_last=number == flow.steps - 1, now=now)
-            for number, group in groupby(rows, lambda step: step.number)
-        ]
-        signals = sorted(await tx.find(Signal, own), key=lambda signal: signal.number)
-        return WorkflowRecord(job_id, steps, flow.budget, flow.spent, [s.name for s in signals])
-    return None
+    if not (flows := await tx.find(Flow, among("id", [job_id]))):
+        return None
+    (flow,) = flows
+    own, now = among("workflow_id", [job_id]), await tx.now()
+    rows = sorted(await tx.find(Step, own), key=lambda step: (step.number, step.slot))
+    steps = [
+        _step_record(list(group), is_last=number == flow.steps - 1, now=now)
+        for number, group in groupby(rows, lambda step: step.number)
+    ]
+    _insert_superseded(steps, await tx.find(SupersededStep, own))
+    signals = sorted(await tx.find(Signal, own), key=lambda signal: signal.number)
+    return WorkflowRecord(job_id, steps, flow.budget, flow.spent, [s.name for s in signals])
+
+
+async def is_workflow(runtime: Runtime, tx: Transaction, job_id: int) -> bool | None:
+    """Return None if neither the job's producer, this process nor a live worker has its code."""
+    job = await standing_of(tx, job_id)
+    if await tx.find(Flow, among("id", [job.id])):
+        return True
+    if (code := runtime.registry.find(job.handler)) is not None:
+        return code.is_workflow
+    (stored,) = await tx.jobs(JobQuery(1, ids=[job.id], cut_at=1))
+    if read_asked_leniently(stored.options).workflow:
+        return True
+    manifests = (await live_manifests(tx, await tx.now())).values()
+    answers = [name in m.workflows for m in manifests if (name := m.name_for(job.handler))]
+    return any(answers) if answers else None
 
 
 async def awaited_by(tx: Transaction, job: JobState) -> str | None:
@@ -45,7 +67,20 @@ async def awaited_by(tx: Transaction, job: JobState) -> str | None:
     return None
 
 
-def _step_record(rows: list[Step], *, is_last: bool, now: float) -> StepRecord:
+def _insert_superseded(steps: list[StepRecord], rows: list[SupersededStep]) -> None:
+    """Put what each retry superseded before the steps that took its place."""
+    rows.sort(key=lambda row: (-row.rewind, row.number, row.slot))
+    for _, of_retry in groupby(rows, lambda row: row.rewind):
+        old = [
+            replace(_step_record(list(group), is_last=False, now=0), status="superseded")
+            for _, group in groupby(of_retry, lambda row: row.number)
+        ]
+        later = (n for n, step in enumerate(steps) if step.number >= old[0].number)
+        position = next(later, len(steps))
+        steps[position:position] = old
+
+
+def _step_record(rows: Sequence[Step | SupersededStep], *, is_last: bool, now: float) -> StepRecord:
     first = rows[0]
     failures = [row for row in rows if row.status in REVIVABLE]
     if first.status in (OVER_BUDGET, REFUSED):

@@ -1,6 +1,7 @@
 """The changes that the dashboard's forms ask for. Each leads on to a page that shows it."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
@@ -17,6 +18,7 @@ _MAX_FORM_BYTES = 1024 * 1024
 # A URL names its notice rather than holding it, so that a link cannot put words on the page.
 _NOTICES = {
     "retry": "The job is due now.",
+    "retry-child": "The job is due now, but its workflow is not waiting for it and will not go on.",
     "cancel": "The job was cancelled.",
     "delete": "The job was deleted.",
     "signal": "The signal was sent.",
@@ -29,7 +31,9 @@ def notice(query: Mapping[str, str]) -> str | None:
     """What to tell someone whom a change has led to this URL."""
     done, count = query.get("done", ""), query.get("count", "")
     if done == "retry-buried" and count.isdecimal():
-        return f"Retried {count} buried job{'' if count == '1' else 's'}."
+        left = query.get("skipped", "")
+        also = f" Left {left} alone, whose failure a workflow has dealt with." * left.isdecimal()
+        return f"Retried {count} buried job{'' if count == '1' else 's'}.{also}"
     return _NOTICES.get(done)
 
 
@@ -40,7 +44,12 @@ class Actions:
     app: Queuety
 
     async def retry(self, request: Request) -> Response:
-        await self.app.retry(target := _target(request))
+        from_step = _step((await _form(request)).get("from_step"))
+        warning = await self.app.retry(target := _target(request), from_step)
+        return _go(request, f"jobs/{target}", done="retry-child" if warning else "retry")
+
+    async def run_now(self, request: Request) -> Response:
+        await self.app.run_now(target := _target(request))
         return _go(request, f"jobs/{target}", done="retry")
 
     async def cancel(self, request: Request) -> Response:
@@ -57,12 +66,15 @@ class Actions:
             payload = json.loads(form.get("payload", "").strip() or "null")
         except (ValueError, RecursionError) as error:
             raise ConfigurationError(f"the signal's payload is not JSON: {error}") from None
-        await self.app.signal(target := _target(request), form.get("name", ""), payload)
+        name = form.get("name", "")
+        # An answer to the question on the page must not answer a later one.
+        step = _step(form.get("step")) if name == form.get("awaited") else None
+        await self.app.signal(target := _target(request), name, payload, step)
         return _go(request, f"jobs/{target}", done="signal")
 
     async def retry_buried(self, request: Request) -> Response:
         count = await self.app.retry_buried((await _form(request)).get("queue") or None)
-        return _go(request, "", done="retry-buried", count=count)
+        return _go(request, "", done="retry-buried", count=count, skipped=count.skipped or None)
 
     async def pause(self, request: Request) -> Response:
         await self.app.pause((await _form(request)).get("queue", ""))
@@ -75,6 +87,12 @@ class Actions:
 
 def _target(request: Request) -> int:
     return job_id(request.path_params["id"])
+
+
+def _step(text: str | None) -> int | None:
+    if text and not re.fullmatch(r"\s*[0-9]{1,9}\s*", text):
+        raise ConfigurationError(f"a step is a whole number, not {text[:40]!r}")
+    return int(text) if text else None
 
 
 def _go(request: Request, path: str, section: str = "", **query: object) -> Response:

@@ -27,6 +27,7 @@ def create_app(app: Queuety, *, authorize: Authorize, read_only: bool = False) -
     pages, actions = Pages(app, read_only), Actions(app)
     changes = {
         "/jobs/{id}/retry": actions.retry,
+        "/jobs/{id}/run-now": actions.run_now,
         "/jobs/{id}/cancel": actions.cancel,
         "/jobs/{id}/delete": actions.delete,
         "/jobs/{id}/signal": actions.signal,

@@ -9,7 +9,7 @@ from queuety_async.dispatch.enqueue import CHUNK_JOBS
 from queuety_async.dispatch.order import Order, order_by_name, order_for
 from queuety_async.dispatch.pending import PendingJob, checked_connection, checked_meta, option
 from queuety_async.errors import InvalidJob
-from queuety_async.jobs.catalog import handler_name
+from queuety_async.jobs.catalog import FAILURE_HANDLERS
 from queuety_async.jobs.context import current_runtime
 from queuety_async.jobs.handler import FailureHandler
 from queuety_async.jobs.options import Priority
@@ -138,7 +138,7 @@ class Chain(_Several[int]):
                 "catch() takes a subclass of FailureHandler that has a `handle` method, "
                 f"not {values.brief(handler)}"
             )
-        self._catch = handler_name(handler)
+        self._catch = FAILURE_HANDLERS.name_of(handler)
         return self
 
     def dispatch(self) -> Deferred[int]:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from queuety_async import codec
 from queuety_async.dispatch.order import Order
 from queuety_async.errors import InvalidJob
-from queuety_async.jobs import codec
 from queuety_async.jobs.options import DEFAULT_QUEUE, NOTHING_ASKED, read_asked
 from queuety_async.limits.demands import Demand, never_fits
 from queuety_async.storage.jobs import NewJob, Stage
@@ -40,6 +40,8 @@ def draft(runtime: "Runtime", order: Order, parent: "RunningJob | None") -> Draf
         codec.check_size("the payload", order.payload, runtime.settings.max_payload_bytes)
     if parent is not None:
         _inherit(order, parent)
+    if order.definition is not None and order.definition.is_workflow:
+        order.asking().workflow = True
     asked = order.asked or NOTHING_ASKED
     declared, tries = runtime.declared(order.definition, order.instance)
     queue = order.queue or declared.queue or DEFAULT_QUEUE

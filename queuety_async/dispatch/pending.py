@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, ca
 
 from typing_extensions import TypeVar
 
-from queuety_async import values
+from queuety_async import codec, values
 from queuety_async.dispatch.deferred import Deferred
 from queuety_async.dispatch.order import Order
 from queuety_async.errors import InvalidJob, InvalidState
-from queuety_async.jobs import codec, options
+from queuety_async.jobs import options
 from queuety_async.jobs.context import CURRENT_JOB, current_runtime
 from queuety_async.jobs.options import DEFAULT_QUEUE, Priority
 from queuety_async.values import Duration

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from queuety_async.dispatch.pending import MAX_META_VALUE, PendingJob
-from queuety_async.errors import JobTimeout
 from queuety_async.integrations.extras import needs_extra
-from queuety_async.jobs.control import Snooze
 from queuety_async.jobs.middleware import CallNext, Middleware
+from queuety_async.jobs.outcome import Outcome, OutcomeKind
 from queuety_async.jobs.running import RunningJob
 from queuety_async.ledger.outcomes import ErrorText
-from queuety_async.worker.attempt import Attempt, Interruption
-from queuety_async.workflows.driver import StepFailure, Suspension
 
 with needs_extra("otel"):
     from opentelemetry import context, propagate, trace
@@ -35,6 +33,7 @@ class Tracing(Middleware):
     ) -> None:
         self._tracer = trace.get_tracer("queuety_async", tracer_provider=tracer_provider)
         self._same_trace = same_trace
+        self._span: ContextVar[Span] = ContextVar("queuety_span")
 
     def dispatching(self, pending: PendingJob[Any]) -> AbstractContextManager[None]:
         """A `send` span, whose context goes into the job's meta."""
@@ -42,6 +41,24 @@ class Tracing(Middleware):
 
     async def handle(self, job: RunningJob, call_next: CallNext) -> object:
         """A `process` span, which is current while the attempt runs."""
+        span, sent = self._start_processing(job)
+        self._span.set(span)
+        token = context.attach(trace.set_span_in_context(span, sent))
+        try:
+            return await call_next(job)
+        finally:
+            context.detach(token)
+
+    def finished(self, job: RunningJob, outcome: Outcome) -> None:
+        """End the `process` span. An attempt whose payload did not load gets one here."""
+        span = self._span.get(None) or self._start_processing(job)[0]
+        failed = outcome.kind in (OutcomeKind.RETRIED, OutcomeKind.BURIED)
+        span.set_attribute("messaging.queuety.outcome", "failed" if failed else outcome.kind.value)
+        if failed and outcome.error is not None:
+            _mark_failed(span, outcome.error)
+        span.end()
+
+    def _start_processing(self, job: RunningJob) -> tuple[Span, context.Context]:
         carrier = {
             key.removeprefix(_META_PREFIX): value
             for key, value in job.meta.items()
@@ -57,17 +74,7 @@ class Tracing(Middleware):
             | {"messaging.message.id": str(job.id), "messaging.queuety.attempt": job.attempt},
             [Link(sender)] if sender.is_valid else [],
         )
-        token = context.attach(trace.set_span_in_context(span, sent))
-        raised = None
-        try:
-            return await call_next(job)
-        except BaseException as error:
-            raised = error
-            raise
-        finally:
-            context.detach(token)
-            _conclude(span, job, raised)
-            span.end()
+        return span, sent
 
     @contextmanager
     def _sending(self, pending: PendingJob[Any]) -> Iterator[None]:
@@ -101,27 +108,6 @@ def _attributes(operation: str, queue: str, handler: str) -> dict[str, str | int
         "messaging.destination.name": queue,
         "messaging.queuety.handler": handler,
     }
-
-
-def _conclude(span: Span, job: RunningJob, error: BaseException | None) -> None:
-    # Timeouts, cancellations and stops all reach a handler as the same CancelledError.
-    interruption = job.interruption if isinstance(job, Attempt) else None
-    if job.committed:
-        outcome = "completed"
-    elif interruption is Interruption.TIMEOUT:
-        outcome = "failed"
-        timeout = JobTimeout("the attempt ran past its timeout")
-        _mark_failed(span, timeout.with_traceback(error.__traceback__ if error else None))
-    elif interruption is not None:
-        outcome = "cancelled" if interruption is Interruption.CANCELLED else "interrupted"
-    elif error is None:
-        outcome = "completed"
-    elif isinstance(error, Snooze | Suspension):
-        outcome = "snoozed" if isinstance(error, Snooze) else "suspended"
-    else:
-        outcome = "failed"
-        _mark_failed(span, error.error if isinstance(error, StepFailure) else error)
-    span.set_attribute("messaging.queuety.outcome", outcome)
 
 
 def _mark_failed(span: Span, error: BaseException) -> None:

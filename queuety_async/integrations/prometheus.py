@@ -5,15 +5,17 @@ and any one process reports the whole queue.
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from typing import TYPE_CHECKING
 
 from anyio import to_thread
 
-from queuety_async.admin.records import Metrics, QueueRecord
+from queuety_async.admin.records import Metrics, QueueRecord, WorkerRecord
 from queuety_async.errors import StorageUnavailable
 from queuety_async.integrations.extras import needs_extra
 from queuety_async.integrations.listening import binding
-from queuety_async.runtime.meter import Histogram
+from queuety_async.ledger.manifest import ALL_QUEUES
+from queuety_async.runtime.meter import METRIC_LABELS, Histogram
 from queuety_async.storage.jobs import JobStatus
 
 with needs_extra("prometheus"):
@@ -33,8 +35,9 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 # The stored histograms are exact at powers of two. These reach from 4 ms to 68 minutes.
 _BOUNDS = [2.0**power for power in range(-8, 13)]
-# All are reported from the start, because `increase()` misses a series' first value.
-_OUTCOMES = ("completed", "retried", "buried", "cancelled", "deferred")
+# `rate()` misses a series' first value, so counters are reported at zero before they are needed.
+_ZEROS = dict.fromkeys(METRIC_LABELS.values(), 0)
+_MAX_UNUSED_PAIRS = 1000
 
 
 class QueueCollector(Collector):
@@ -45,17 +48,18 @@ class QueueCollector(Collector):
 
     def describe(self) -> Iterable[Metric]:
         """The metrics' names, so that registering reads no database."""
-        return [_up(True), *_of_queues([]), *_of_attempts(None)]
+        return [_up(True), *_of_queues([]), *_of_attempts(None, [])]
 
     def collect(self) -> Iterable[Metric]:
         """The present figures, or only `queuety_up 0` while the database does not answer."""
         try:
             queues = self._app.queues().blocking()
             metrics = self._app.metrics(minutes=None).blocking()
+            workers = self._app.workers().blocking()
         except StorageUnavailable as error:
             log.warning("the metrics could not be read: %s", error.cause)
             return [_up(False)]
-        return [_up(True), *_of_queues(queues), *_of_attempts(metrics)]
+        return [_up(True), *_of_queues(queues), *_of_attempts(metrics, _possible(queues, workers))]
 
 
 async def render_metrics(app: "Queuety") -> bytes:
@@ -106,7 +110,20 @@ def _of_queues(queues: list[QueueRecord]) -> list[Metric]:
     return [jobs, oldest, workers, paused, unserved]
 
 
-def _of_attempts(metrics: Metrics | None) -> list[Metric]:
+def _possible(queues: list[QueueRecord], workers: list[WorkerRecord]) -> list[tuple[str, str]]:
+    """Return the pairs of queue and handler that the live workers could run."""
+    known = [queue.name for queue in queues]
+    kinds = {(tuple(w.queues), tuple(w.handlers)) for w in workers if w.alive}
+    pairs = {
+        (queue, handler)
+        for served, handlers in kinds
+        for queue in (known if ALL_QUEUES in served else served)
+        for handler in handlers
+    }
+    return sorted(pairs)
+
+
+def _of_attempts(metrics: Metrics | None, possible: list[tuple[str, str]]) -> list[Metric]:
     labels = ["queue", "handler"]
     attempts = CounterMetricFamily(
         "queuety_attempts", "Attempts, by how they ended.", labels=[*labels, "outcome"]
@@ -115,9 +132,13 @@ def _of_attempts(metrics: Metrics | None) -> list[Metric]:
     wait = HistogramMetricFamily(
         "queuety_wait_seconds", "How long jobs were due before they started.", labels=labels
     )
-    for queue, handlers in metrics.queue_handlers.items() if metrics else ():
+    used = metrics.queue_handlers if metrics else {}
+    unused = [(queue, handler) for queue, handler in possible if handler not in used.get(queue, ())]
+    for pair, outcome in product(unused[:_MAX_UNUSED_PAIRS], _ZEROS):
+        attempts.add_metric([*pair, outcome], 0)
+    for queue, handlers in used.items():
         for handler, activity in handlers.items():
-            for outcome, count in (dict.fromkeys(_OUTCOMES, 0) | activity.outcomes).items():
+            for outcome, count in (_ZEROS | activity.outcomes).items():
                 attempts.add_metric([queue, handler, outcome], count)
             run.add_metric([queue, handler], _buckets(activity.run), activity.run.seconds)
             wait.add_metric([queue, handler], _buckets(activity.wait), activity.wait.seconds)

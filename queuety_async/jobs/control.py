@@ -17,6 +17,13 @@ class Snooze(QueuetyError):
         super().__init__(self.duration)
 
 
+class Unfit(BaseException):
+    """This worker's code does not fit the job, which waits for a worker whose code does."""
+
+    def __init__(self, wanted: str) -> None:
+        self.wanted = wanted  # made to follow "a worker", as in "that knows the field 'cc'"
+
+
 class Bury(QueuetyError):
     """Raise it to bury the job now, whatever attempts it has left."""
 

@@ -1,24 +1,24 @@
 """One view of both styles of job, for producers and workers."""
 
-import typing
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from msgspec.structs import replace
 
-from queuety_async import values
+from queuety_async import codec, values
 from queuety_async.errors import InvalidJob
-from queuety_async.jobs import attributes, codec
+from queuety_async.jobs import attributes
 from queuety_async.jobs.calling import check_takes, in_thread, is_async
-from queuety_async.jobs.catalog import handler_name
+from queuety_async.jobs.catalog import JOB_CLASSES
 from queuety_async.jobs.handler import Handler
 from queuety_async.jobs.middleware import Middleware, checked_middleware
+from queuety_async.jobs.naming import handler_name
 from queuety_async.jobs.options import LIMIT_SETTINGS, Options, from_config
 from queuety_async.jobs.payloads import Fields, dump_dict
 from queuety_async.jobs.policy import Tries
+from queuety_async.jobs.results import Results, class_result, function_result
 
 if TYPE_CHECKING:
     from queuety_async.jobs.running import RunningJob
@@ -28,6 +28,7 @@ class Definition(ABC):
     """The code behind a handler's name."""
 
     name: str
+    results: Results
     fixed: Options  # the settings that are the same for all its jobs
     tries: Tries | None  # None if a property decides
     varies = False  # its settings or middleware depend on the job
@@ -53,16 +54,17 @@ class Definition(ABC):
     def middleware(self, instance: Any) -> Sequence[Middleware]:
         return ()
 
-    def read_result(self, stored: str) -> Any:
-        return codec.decode(stored)
-
 
 class ClassDefinition(Definition):
     def __init__(self, cls: type[Any]) -> None:
         self.cls = cls
-        self.name = handler_name(cls)
+        self.results = Results(partial(class_result, cls))
+        self._name, self._named_at = "", -1
         self.fixed = attributes.fixed_settings(cls)
         self._computed = attributes.computed_settings(cls)
+        declared = {name for name in attributes.SETTINGS if getattr(cls, name) is not None}
+        if "concurrency_limit" in declared and "concurrency_group" not in declared:
+            self.fixed.concurrency_group = handler_name(cls)
         self._has_middleware = _overrides(cls, "middleware")
         self.tries = None if "tries" in self._computed else Tries(self.fixed.max_attempts, True)
         self.varies = bool(self._computed) or self._has_middleware
@@ -70,6 +72,13 @@ class ClassDefinition(Definition):
         self.threaded = not is_async(cls.handle)
         self.has_failed_hook = _overrides(cls, "failed")
         self.is_workflow = attributes.is_workflow(cls)
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        # A class that is defined later can make this one's name ambiguous.
+        if self._named_at != (version := JOB_CLASSES.version):
+            self._name, self._named_at = JOB_CLASSES.name_of(self.cls), version
+        return self._name
 
     @cached_property
     def fields(self) -> Fields:
@@ -90,10 +99,6 @@ class ClassDefinition(Definition):
     def from_dict(self, payload: object) -> Any:
         """An instance from a payload that is being dispatched by name."""
         encoded, _ = dump_dict(self.name, payload)
-        known = self.fields.names()
-        for key in sorted(typing.cast(dict[str, object], payload).keys() - known):
-            hint = values.suggestion(key, known) if known else "it has none"
-            raise InvalidJob(f"{self.cls.__name__} has no field {key!r}; {hint}")
         return self.load(encoded)
 
     def handle(self, job: "RunningJob") -> Awaitable[Any]:
@@ -115,17 +120,6 @@ class ClassDefinition(Definition):
             return ()
         return checked_middleware(f"{self.cls.__name__}.middleware()", instance.middleware())
 
-    def read_result(self, stored: str) -> Any:
-        return self._result_decoder.decode(stored)
-
-    @cached_property
-    def _result_decoder(self) -> "msgspec.json.Decoder[Any]":
-        try:
-            annotation = typing.get_type_hints(self.cls.handle).get("return", _parameter(self.cls))
-            return codec.decoder(Any if annotation is type(None) else annotation)
-        except (NameError, *codec.MISFITS):
-            return codec.decoder(Any)
-
 
 class HandlerDefinition(Definition):
     """A `Handler` class, of which each job gets an instance; one instance; or a function."""
@@ -142,9 +136,12 @@ class HandlerDefinition(Definition):
             )
         check_takes(f"the handler {name!r}", self._function, "payload")
         self._is_function = self._function is sample
+        self.results = Results(partial(function_result, self._function, type(sample)))
         own = sample.config() if hasattr(sample, "config") and not self._is_function else {}
         from_config(name, own)
         self.fixed = from_config(name, {**own, **config})
+        if self.fixed.concurrency_limit and not self.fixed.concurrency_group:
+            self.fixed.concurrency_group = name
         self.tries = Tries(self.fixed.max_attempts, False)
         self.threaded = not is_async(self._function)
         self.has_failed_hook = not self._is_function and _overrides(type(sample), "failed")
@@ -190,14 +187,6 @@ def _overrides(cls: type, method: str) -> bool:
 def _is_default(method: object) -> bool:
     """Whether it is the do-nothing method of `Job` or `Handler`."""
     return getattr(method, "__module__", None) in ("queuety_async.jobs.job", Handler.__module__)
-
-
-def _parameter(cls: type) -> Any:
-    """The `T` of `class Fetch(Job[T])`."""
-    for base in getattr(cls, "__orig_bases__", ()):
-        if hasattr(base, "dispatch") and (arguments := typing.get_args(base)):
-            return arguments[0]
-    return Any
 
 
 _classes: dict[type, ClassDefinition] = {}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from queuety_async import values
 from queuety_async.errors import InvalidJob
+from queuety_async.jobs.outcome import Outcome
 from queuety_async.limits.demands import Demand
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ class Middleware:
     async def handle(self, job: "RunningJob", call_next: CallNext) -> object:
         """Await `call_next(job)` to go on. Returning without it completes the job."""
         return await call_next(job)
+
+    def finished(self, job: "RunningJob", outcome: Outcome) -> object:
+        """Called once for each attempt, when it has ended. It may be an `async def`."""
+        return None
 
     def dispatching(self, pending: "PendingJob[Any]") -> object:
         """On an app's middleware: called before a job is stored, to add meta.

@@ -58,6 +58,8 @@ class Asked(Options, omit_defaults=True):
     scheduled_for: float | None = None
     budgets: tuple[int, ...] = ()  # the workflows that pay for the jobs that this one starts
     depth: int = 0  # the workflows above it
+    step: bool = False  # a workflow waits for its result
+    workflow: bool = False  # its producer knew it to be one
 
 
 NOTHING_ASKED = Asked()

@@ -1,42 +1,46 @@
-"""Payloads: each is decoded again before it is stored, so it arrives equal or is refused."""
+"""Payloads: a job class's fields, or a handler's dict."""
 
 import dataclasses
 import inspect
 import typing
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
 
 from queuety_async import values
+from queuety_async.codec import Codec, decode, difference
+from queuety_async.codec.annotations import field_types
+from queuety_async.codec.differences import describe_change
+from queuety_async.codec.encoding import decoder
+from queuety_async.codec.fingerprints import canonical, fingerprint
+from queuety_async.codec.misfits import at, place
+from queuety_async.codec.records import Dataclass, Record, default_of, is_generated
+from queuety_async.codec.typed import shape_of
 from queuety_async.errors import InvalidJob
-from queuety_async.jobs import codec
+
+_DICT = Codec.of(dict[str, Any])
 
 
 def dump_dict(handler: str, payload: object) -> tuple[bytes, int]:
-    """A handler-style payload as JSON, and its fingerprint."""
+    """Return a handler-style payload as JSON, and its fingerprint."""
     if not isinstance(payload, dict):
         if isinstance(payload, Mapping):
             return dump_dict(handler, dict(payload))
-        raise InvalidJob(f"the payload of {handler!r} must be a dict, not {values.brief(payload)}")
+        kind = type(payload).__name__
+        raise InvalidJob(f"the payload of {handler!r} must be a dict, not a {kind}")
     try:
-        encoded = codec.encode_bounded("the payload", payload)
-        arrives = codec.decode(encoded)
-        intact = arrives == payload
-    except InvalidJob:
-        raise
-    except codec.MISFITS:
-        intact = False
-    if not intact:
-        for key, value in payload.items():
-            what = f"the payload key {values.brief(key)} of {handler!r}"
-            _check_field(f"{what}, which must be a string,", key, str)
-            _check_field(what, value, Any)
-        raise InvalidJob(f"the payload of {handler!r} is not plain JSON")
-    if len(encoded) > codec.SHALLOW:
-        _check_depth(handler, payload, encoded)
-    return encoded, codec.fingerprint(handler, arrives)
+        encoded, arrives = _DICT.dump("the payload", "payload", payload)
+    except InvalidJob as error:
+        for key in payload:
+            if not isinstance(key, str):
+                raise InvalidJob(
+                    f"the payload key {values.brief(key)} of {handler!r} must be a string"
+                ) from None
+        raise InvalidJob(f"for {handler!r}, {error}") from None
+    return encoded, fingerprint(handler, arrives)
 
 
 class Fields:
@@ -44,95 +48,118 @@ class Fields:
 
     def __init__(self, cls: type) -> None:
         self._cls = cls
-        parameters = list(inspect.signature(cls).parameters.values())
-        self._types = _annotations(cls, parameters)
-        for name, annotation in self._types.items():
+        self._name = cls.__name__
+        shape = _Parameters(cls)
+        self.names = list(shape.types)
+        for name, annotation in shape.types.items():
             try:
-                codec.decoder(annotation)
-            except (NameError, *codec.MISFITS) as error:
+                Codec.of(annotation)
+            except (NameError, TypeError) as error:
                 raise InvalidJob(
                     f"{cls.__name__}.{name} has a type that JSON cannot carry: {error}"
                 ) from None
-        shape = [
-            (p.name, codec.decodable(self._types[p.name]), self._default(p)) for p in parameters
-        ]
-        self._shape = msgspec.defstruct(cls.__name__, shape, kw_only=True)
-        self._decode = codec.decoder(self._shape).decode
+        self._codec = Codec(shape)
+        self._is_native = shape.native_decode is not None
         declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         self._derived = [field.name for field in declared if field.compare and not field.init]
         self._may_change = bool(self._derived) or _has_own_init(cls)
+        nested = [part.cls for part in shape.reachable() if isinstance(part, Dataclass)]
+        declared += tuple(field for record in nested for field in dataclasses.fields(record))
+        #: Whether two jobs can be `==` and yet have different fingerprints.
+        self.ignores_some = not self._is_native or not all(field.compare for field in declared)
 
     def dump(self, handler: str, job: object) -> tuple[bytes, int]:
-        try:
-            fields = {name: getattr(job, name) for name in self._types}
-        except AttributeError as error:
-            raise InvalidJob(
-                f"{self._cls.__name__}.__init__ must keep its parameter {error.name!r} "
-                "as an attribute of that name"
-            ) from None
-        try:
-            encoded = codec.encode_bounded("the payload", fields)
-            arrives = asdict(self._decode(encoded))
-            intact = arrives == fields or codec.alike(fields, arrives)
-        except InvalidJob:
-            raise
-        except codec.MISFITS:
-            intact = False
-        if not intact:
-            for name, annotation in self._types.items():
-                _check_field(f"{self._cls.__name__}.{name}", fields[name], annotation)
-            raise InvalidJob(f"the payload of {self._cls.__name__} cannot be stored as JSON")
-        if len(encoded) > codec.SHALLOW:
-            _check_depth(self._cls.__name__, fields, encoded)
+        """Return the job's payload as JSON, and its fingerprint."""
+        fields = self._of(job)
+        encoded, arrives = self._codec.dump("the payload", self._name, fields)
         if self._may_change:
             self._check_rebuilt(job, fields, encoded)
-        return encoded, codec.fingerprint(handler, arrives)
+        if self._is_native:
+            try:
+                return encoded, fingerprint(handler, arrives)
+            except TypeError:
+                pass  # msgspec cannot sort it
+        return encoded, fingerprint(handler, canonical(decode(encoded), fields))
 
     def load(self, encoded: str | bytes) -> Any:
-        try:
-            fields = self._decode(encoded)
-        except msgspec.DecodeError as error:
-            raise InvalidJob(f"the payload does not fit {self._cls.__name__}: {error}") from None
-        return self._cls(**asdict(fields))
+        return self._cls(**self._codec.load("the payload", self._name, encoded))
 
-    def names(self) -> list[str]:
-        return list(self._types)
+    def compared(self, job: object, encoded: bytes) -> Any:
+        """Return the part of the job's dumped payload that `==` looks at, as plain JSON."""
+        value = job if dataclasses.is_dataclass(job) else self._of(job)
+        return canonical(decode(encoded), value, compared_only=True)
+
+    def _of(self, job: object) -> dict[str, Any]:
+        try:
+            return {name: getattr(job, name) for name in self.names}
+        except AttributeError as error:
+            raise InvalidJob(
+                f"{self._name}.__init__ must keep its parameter {error.name!r} "
+                "as an attribute of that name"
+            ) from None
 
     def _check_rebuilt(self, job: object, fields: dict[str, Any], encoded: bytes) -> None:
         """A worker runs `__init__` again, on values that have already been through it."""
         rebuilt = self.load(encoded)
-        for name, value in fields.items():
-            if not codec.alike(value, again := getattr(rebuilt, name)):
-                raise InvalidJob(
-                    f"{self._cls.__name__}.{name} is changed whenever the job is made, so a worker "
-                    f"would see {values.brief(again)}, not {values.brief(value)}: "
-                    "keep it as it is given"
-                )
+        if found := difference(fields, self._of(rebuilt)):
+            raise InvalidJob(
+                f"{place(self._name, found.path)} is changed whenever the job is made, so in a "
+                f"worker {describe_change(found.first, found.second)}: keep it as it is given"
+            )
         for name in self._derived:
-            if not codec.alike(getattr(job, name, None), getattr(rebuilt, name, None)):
+            before, after = getattr(job, name, None), getattr(rebuilt, name, None)
+            if before != after and difference(before, after):
                 raise InvalidJob(
-                    f"{self._cls.__name__}.{name} has init=False, so it is not stored and a worker "
+                    f"{self._name}.{name} has init=False, so it is not stored and a worker "
                     "would see another value: remove that, or add compare=False if it is meant"
                 )
 
-    def _default(self, parameter: inspect.Parameter) -> Any:
-        field = getattr(self._cls, "__dataclass_fields__", {}).get(parameter.name)
+
+class _Parameters(Record):
+    """The shape of a class's arguments, as a dict."""
+
+    def __init__(self, cls: type) -> None:
+        super().__init__(cls, shape_of)
+        self._parameters = list(inspect.signature(cls).parameters.values())
+        self.types = _annotations(cls, self._parameters)
+
+    @property
+    def drops_unknown_fields(self) -> bool:
+        return any(part.has_records for part in self.parts)
+
+    def write(self, value: Any) -> object:
+        return {name: at(name, shape.write, value[name]) for name, shape in self.fields.items()}
+
+    def _field_types(self) -> dict[str, Any]:
+        return self.types
+
+    def _decoder(self) -> Callable[[bytes | str], Any]:
+        defaults = {name: msgspec.field(default_factory=f) for name, f in self._defaults.items()}
+        fields = [(n, t, defaults.get(n) or msgspec.field()) for n, t in self.types.items()]
+        struct = msgspec.defstruct("Fields", fields, kw_only=True, forbid_unknown_fields=True)
+        decode_struct = decoder(struct).decode
+        return lambda stored: asdict(decode_struct(stored))
+
+    @cached_property
+    def _defaults(self) -> Mapping[str, Callable[[], object]]:
+        return {p.name: make for p in self._parameters if (make := self._default(p))}
+
+    def _default(self, parameter: inspect.Parameter) -> Callable[[], object] | None:
+        field = getattr(self.cls, "__dataclass_fields__", {}).get(parameter.name)
         if field is not None and field.default_factory is not dataclasses.MISSING:
-            return msgspec.field(default_factory=field.default_factory)
+            return default_of(field)
         if parameter.default is not parameter.empty:
-            return msgspec.field(default_factory=lambda: parameter.default)
-        optional = type(None) in typing.get_args(self._types[parameter.name])
-        return None if optional else msgspec.field()
+            return lambda: parameter.default
+        return (lambda: None) if type(None) in typing.get_args(self.types[parameter.name]) else None
 
 
 def _has_own_init(cls: type) -> bool:
-    """Whether making an instance runs any code but what `dataclass` generated."""
-    code = getattr(cls.__init__, "__code__", None)  # type: ignore[misc]
+    """Return whether making an instance runs any code but what `dataclass` generated."""
+    initialiser = cls.__init__  # type: ignore[misc]
     if hasattr(cls, "__post_init__"):
         return True
-    return code is not None and not (
-        dataclasses.is_dataclass(cls) and code.co_filename == "<string>"
-    )
+    generated = dataclasses.is_dataclass(cls) and is_generated(initialiser)
+    return hasattr(initialiser, "__code__") and not generated
 
 
 def _annotations(cls: type, parameters: list[inspect.Parameter]) -> dict[str, Any]:
@@ -140,7 +167,7 @@ def _annotations(cls: type, parameters: list[inspect.Parameter]) -> dict[str, An
     initialiser: Callable[..., None] = cls.__init__  # type: ignore[misc]
     try:
         if dataclasses.is_dataclass(cls):
-            hints = _class_hints(cls, {parameter.name for parameter in parameters})
+            hints = field_types(cls, {parameter.name for parameter in parameters})
         if any(parameter.name not in hints for parameter in parameters):
             hints |= typing.get_type_hints(initialiser)
     except NameError as error:
@@ -155,36 +182,3 @@ def _annotations(cls: type, parameters: list[inspect.Parameter]) -> dict[str, An
                 "with a type annotation"
             )
     return {parameter.name: hints[parameter.name] for parameter in parameters}
-
-
-def _class_hints(cls: type, names: set[str]) -> dict[str, Any]:
-    """Only these: a `ClassVar` may well have a type that is imported just for type checkers."""
-    hints: dict[str, Any] = {}
-    for base in reversed(cls.__mro__):
-        own = {name: kind for name, kind in inspect.get_annotations(base).items() if name in names}
-        holder = type(base.__name__, (), {"__annotations__": own, "__module__": base.__module__})
-        nested = {name: value for name, value in vars(base).items() if name not in names}
-        hints |= typing.get_type_hints(holder, localns=nested)
-    return hints
-
-
-def _check_depth(owner: str, fields: dict[str, Any], encoded: bytes) -> None:
-    try:
-        codec.check_depth("the payload", encoded)
-    except InvalidJob:
-        for name, value in fields.items():
-            codec.check_depth(f"the field {values.brief(name)} of {owner}", codec.encode([value]))
-        raise
-
-
-def _check_field(what: str, value: object, annotation: Any) -> None:
-    try:
-        arrives = codec.decoder(annotation).decode(codec.encode_bounded("it", value))
-        if codec.alike(value, arrives):
-            return
-    except codec.MISFITS as error:
-        raise InvalidJob(f"{what} cannot be stored: {codec.misfit(error)}") from None
-    raise InvalidJob(
-        f"{what} would not arrive as it was sent: {values.brief(value)} "
-        f"would become {values.brief(arrives)}"
-    )

@@ -31,12 +31,17 @@ class Policy(Struct, frozen=True):
     cost: int
     demands: tuple[Demand, ...]
     layers: tuple[Middleware, ...]  # outermost first
+    observers: tuple[Middleware, ...]  # those that define `finished`, innermost first
 
 
 def declares_limits(handler: str, declared: Options, middleware: Sequence[Middleware]) -> bool:
     """Whether `resolve` finds demands in this code, whatever the dispatch call and the queue."""
     own = declared.rate_limit or declared.concurrency_group
     return bool(own) or any(any(layer.demands(handler)) for layer in middleware)
+
+
+def observers(middleware: Sequence[Middleware]) -> tuple[Middleware, ...]:
+    return tuple(m for m in reversed(middleware) if type(m).finished is not Middleware.finished)
 
 
 def resolve(
@@ -71,4 +76,5 @@ def resolve(
         cost=cost,
         demands=demands.strictest(wanted),
         layers=tuple(layer for layer in middleware if type(layer).handle is not Middleware.handle),
+        observers=observers(middleware),
     )

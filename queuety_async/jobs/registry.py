@@ -7,8 +7,10 @@ from typing import Any
 
 from queuety_async import values
 from queuety_async.errors import ConfigurationError, InvalidJob
-from queuety_async.jobs.catalog import JOB_CLASSES, dotted_name
+from queuety_async.jobs.catalog import JOB_CLASSES
 from queuety_async.jobs.definition import Definition, HandlerDefinition, define_class
+from queuety_async.jobs.naming import dotted_name
+from queuety_async.jobs.results import UNTYPED, Results
 
 
 class Registry:
@@ -34,8 +36,12 @@ class Registry:
     def find(self, name: str) -> Definition | None:
         if (handler := self._handlers.get(name)) is not None:
             return handler
-        cls = JOB_CLASSES.classes().get(name)
+        cls = JOB_CLASSES.find(name)
         return None if cls is None else define_class(cls)
+
+    def results(self, name: str) -> Results:
+        """Without the handler's code, a result is read as plain JSON."""
+        return UNTYPED if (definition := self.find(name)) is None else definition.results
 
     def everything(self) -> dict[str, Definition]:
         for name in self._handlers.keys() & JOB_CLASSES.classes().keys():

@@ -5,10 +5,9 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from queuety_async import values
+from queuety_async import codec, values
 from queuety_async.dispatch.deferred import Call, Deferred, Nothing
 from queuety_async.errors import InvalidJob, InvalidState
-from queuety_async.jobs import codec
 from queuety_async.jobs.context import CURRENT_JOB
 from queuety_async.jobs.options import read_asked
 from queuety_async.storage.jobs import ClaimedJob

@@ -6,7 +6,7 @@ in the line kept until a worker takes it.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from queuety_async.ledger.ledger import AlarmKind, Ledger
 from queuety_async.limits.decide import Applicant, decide
@@ -42,8 +42,7 @@ async def review_gates(ledger: Ledger) -> None:
         for job_id, (demands, _) in ledger.applicants.items()
     ]
     applicants += (
-        Applicant(job.id, job.priority, [Demand.remembered(job.gate or "", job.need)])
-        for job in in_line
+        Applicant(job.id, job.priority, [demand]) for job, demand in _needs(ledger, in_line)
     )
     refusals = decide(used, applicants)
 
@@ -131,6 +130,23 @@ def _keeping_room(ledger: Ledger, heads: Iterable[JobState], paused: set[str]) -
         if (job.gate, job.queue) not in lapsed:
             in_line.append(job)
     return in_line
+
+
+def _needs(ledger: Ledger, in_line: Iterable[JobState]) -> Iterator[tuple[JobState, Demand]]:
+    """Yield what each job in line asked for when it was parked.
+
+    A property may have raised the limit since. So if a job of the same handler now comes with a
+    higher one, the first in line is judged by that. Its worker then finds out, and frees the rest.
+    """
+    latest = {
+        (demand.gate, ledger.jobs[job_id].handler): demand.limit
+        for job_id, (demands, _) in ledger.applicants.items()
+        for demand in demands
+    }
+    for job in in_line:
+        need = Demand.remembered(job.gate or "", job.need)
+        limit = max(latest.pop((need.gate, job.handler), 0), need.limit)
+        yield job, Demand(need.gate, limit, need.units)
 
 
 def _holds_of_admitted(ledger: Ledger) -> list[Hold]:

@@ -8,8 +8,11 @@ from enum import StrEnum
 from msgspec.structs import replace
 
 from queuety_async.jobs.options import read_asked_leniently
+from queuety_async.jobs.outcome import OutcomeKind
+from queuety_async.ledger.failures import last_failures
 from queuety_async.ledger.outcomes import ErrorText
 from queuety_async.limits.demands import Demand
+from queuety_async.runtime.meter import Activity, Gathered, add_figures
 from queuety_async.storage.jobs import Ending, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import TIMERS, Transaction
 from queuety_async.storage.records import Alarm, Failure, Hold, Notice, Tally, among
@@ -45,6 +48,7 @@ class Ledger:
         self._counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._failures: dict[tuple[int, int], Failure] = {}
         self._notices: list[Notice] = []
+        self._figures: Gathered = defaultdict(Activity)
         self._alarms: dict[tuple[str, str], float] = {}
 
         # What the changes so far imply. `settle` works these off before it commits.
@@ -61,6 +65,7 @@ class Ledger:
         self.admitted: dict[int, JobState] = {}
         self.unfinished_parents: dict[int, str] = {}
         self.made_ready = False
+        self.revived: dict[int, str] = {}  # with the status that each had
 
     def track(self, loaded: Iterable[JobState]) -> list[JobState]:
         """These jobs as this transaction has changed them, less those that it has ended."""
@@ -149,6 +154,14 @@ class Ledger:
             job.id, slot, attempt, self.now, error.type, error.message, error.traceback
         )
 
+    async def last_failures(self, ids: Collection[int]) -> dict[int, Failure]:
+        failures = {failure.job_id: failure for failure in self._failures.values()}
+        return await last_failures(self.tx, {*ids} - failures.keys()) | failures
+
+    def meter(self, job: JobState, outcome: OutcomeKind) -> None:
+        """Count in the metrics an attempt whose end no worker saw."""
+        self._figures[job.queue, job.handler].add(Activity({outcome.value: 1}))
+
     def bury(self, job: JobState, error: ErrorText, *, has_hook: bool, worker_id: int) -> None:
         """`worker_id` is who should run the hooks; nobody, if it is for any worker to take."""
         self.end(job, JobStatus.BURIED, note=str(error))
@@ -194,6 +207,8 @@ class Ledger:
         await self.tx.put(list(self._failures.values()))
         await self.tx.put(self._notices)
         await self.tx.put([Alarm(*key, due_at) for key, due_at in self._alarms.items()])
+        if self._figures:
+            await add_figures(self.tx, self._figures)
         if self._notices or self._alarms:
             self.tx.announce(TIMERS)
 

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from queuety_async.jobs import naming
 from queuety_async.jobs.policy import Tries
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Lease, at_least
@@ -15,6 +16,8 @@ class Manifest(msgspec.Struct):
     cost_budget: int | None = None
     # With their attempts, so that a process without the code can recover their jobs.
     handlers: dict[str, Tries | None] = {}
+    workflows: tuple[str, ...] = ()  # those of the handlers that are
+    modules: naming.Modules = {}
     schedules: tuple[str, ...] = ()
     stopped: bool = False  # it keeps its lease only for code that it could not cancel
 
@@ -23,7 +26,13 @@ class Manifest(msgspec.Struct):
 
     def can_run(self, queue: str, handler: str, cost: int = 1) -> bool:
         affordable = self.cost_budget is None or cost <= self.cost_budget
-        return self.serves(queue) and handler in self.handlers and affordable
+        return self.serves(queue) and self.name_for(handler) is not None and affordable
+
+    def name_for(self, handler: str) -> str | None:
+        """Return its own name for a handler. A script may name its classes differently."""
+        if handler in self.handlers:
+            return handler
+        return naming.resolve(handler, self.handlers, self.modules)
 
 
 def read_manifest(lease: Lease) -> Manifest:

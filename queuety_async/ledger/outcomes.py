@@ -12,6 +12,7 @@ from queuety_async.limits.demands import Demand
 
 MAX_MESSAGE = 4000
 MAX_TRACEBACK = 16_000
+_CAUSES_NAMED = 3
 
 
 class ErrorText(Struct, frozen=True):
@@ -21,19 +22,30 @@ class ErrorText(Struct, frozen=True):
 
     @classmethod
     def of(cls, error: BaseException) -> "ErrorText":
+        first, *others = _causes(error)
         try:
-            message = str(error)
+            also = (f"{type(other).__name__}: {other}" for other in others[:_CAUSES_NAMED])
+            message = str(first) + (
+                f" (and {len(others)} more: {'; '.join(also)})" if others else ""
+            )
             trace = "".join(traceback.format_exception(error))
         except BaseException:  # its own __str__, or one in its chain, raised
             message, trace = "<unprintable>", "".join(traceback.format_tb(error.__traceback__))
         return cls(
-            values.printable(type(error).__name__, values.MAX_NAME_LENGTH),
+            values.printable(type(first).__name__, values.MAX_NAME_LENGTH),
             values.printable(message, MAX_MESSAGE),
             values.printable(trace, MAX_TRACEBACK),
         )
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    """A task group's own message names none of the errors in it."""
+    if isinstance(error, BaseExceptionGroup):
+        return [cause for inner in error.exceptions for cause in _causes(inner)]
+    return [error]
 
 
 class StepKind(StrEnum):
@@ -52,6 +64,7 @@ class StepRequest(Struct):
     children: Sequence[Draft] = ()
     signal: str = ""
     duration: float | None = None
+    identities: Sequence[int] = ()  # what a replay knows each child by
 
 
 class Report(Struct):
@@ -89,8 +102,9 @@ class Released(Report):
 
 
 class Declined(Report):
-    """This worker can never run it: it lacks the code, or else the budget for `cost`."""
+    """This worker cannot run it. Unless it lacks the handler, `wanted` says what worker could."""
 
+    wanted: str | None = None
     cost: int | None = None
 
 

@@ -17,6 +17,7 @@ from queuety_async.storage.records import (
     ProgressReport,
     Signal,
     Step,
+    SupersededStep,
     among,
 )
 
@@ -47,8 +48,8 @@ async def forget(ledger: Ledger, jobs: Sequence[Standing]) -> None:
         await ledger.tx.take(kind, among("job_id", ids))
     await ledger.tx.take(Link, among("needs_id", ids), among("broken", [1]))
     await ledger.tx.take(Flow, among("id", ids))
-    await ledger.tx.take(Step, among("workflow_id", ids))
-    await ledger.tx.take(Signal, among("workflow_id", ids))
+    for kind_of_workflow in (Step, SupersededStep, Signal):
+        await ledger.tx.take(kind_of_workflow, among("workflow_id", ids))
 
 
 async def _history(tx: Transaction, after_id: int) -> list[Standing]:
@@ -62,11 +63,11 @@ def _has_expired(job: Standing, cutoff: float) -> bool:
 async def _purge(ledger: Ledger, ids: Collection[int], cutoff: float) -> int:
     tx = ledger.tx
     old = {job.id: job for job in await tx.standings(ids) if _has_expired(job, cutoff)}
+    # A workflow that stays may yet be replayed. Earlier jobs first: they decide for later ones.
     steps = await tx.find(Step, among("job_id", old.keys()))
     workflows = await ledger.statuses({step.workflow_id for step in steps})
-    unfinished = {id for id, status in workflows.items() if status not in _PURGEABLE}
-    for step in steps:
-        if step.workflow_id in unfinished:
+    for step in sorted(steps, key=lambda step: step.workflow_id):
+        if step.workflow_id in workflows and step.workflow_id not in old:
             old.pop(step.job_id or 0, None)
     # A dependant that stays may yet run or be retried. Later jobs first: they decide for earlier.
     links = await tx.find(Link, among("needs_id", old.keys()), UNBROKEN)

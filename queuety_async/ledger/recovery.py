@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from queuety_async.errors import WorkerLost
 from queuety_async.jobs.options import read_asked_leniently
+from queuety_async.jobs.outcome import OutcomeKind
 from queuety_async.ledger.ledger import NOBODY, Ledger, NoticeKind
 from queuety_async.ledger.manifest import Manifest, read_manifest
 from queuety_async.ledger.outcomes import ErrorText
@@ -73,13 +74,15 @@ async def _take_back(ledger: Ledger, worker_id: int, manifest: Manifest, cause: 
 
 
 def _crash(ledger: Ledger, job: JobState, manifest: Manifest, cause: str) -> None:
-    if (tries := manifest.handlers.get(job.handler)) is not None:
+    if (tries := manifest.handlers.get(manifest.name_for(job.handler) or "")) is not None:
         job.max_attempts = tries.given(read_asked_leniently(job.options).max_attempts)
     error = ErrorText(WorkerLost.__name__, cause)
     ledger.record_failure(job, error, job.attempts)
     job.crashes += 1
     if job.attempts >= job.max_attempts:
         ledger.bury(job, error, has_hook=True, worker_id=NOBODY)
+        ledger.meter(job, OutcomeKind.BURIED)
     else:
+        ledger.meter(job, OutcomeKind.RETRIED)
         ledger.requeue(job, Stage.READY, ledger.now)
         job.gated = job.gated or job.crashes >= SUSPECT_CRASHES

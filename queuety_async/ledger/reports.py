@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from queuety_async.errors import InvalidJob
+from queuety_async.jobs.outcome import OutcomeKind
 from queuety_async.ledger.ledger import NOBODY, Ledger
 from queuety_async.ledger.manifest import Manifest, live_manifests
 from queuety_async.ledger.outcomes import (
@@ -27,6 +28,7 @@ class Findings(Struct):
     """What the worker should know afterwards."""
 
     left_for_others: set[str] = set()  # handlers
+    unfit: set[str] = set()  # the gates at which it has left jobs that it does not fit
     outdated: list[Line] = []  # parked under a limit that the code no longer has
 
 
@@ -65,7 +67,7 @@ async def apply_reports(ledger: Ledger, worker_id: int, reports: Sequence[Report
                 ledger.refund(job)
                 suspended.append((job, report.step))
             case Declined():
-                _decline(ledger, job, report.cost, others, findings)
+                _decline(ledger, job, report, others, findings)
             case _:
                 release(ledger, job)
     await open_steps(ledger, suspended)
@@ -107,21 +109,26 @@ def _fail(ledger: Ledger, job: JobState, failure: Failed, worker_id: int) -> Non
 
 
 def _decline(
-    ledger: Ledger, job: JobState, cost: int | None, others: dict[int, Manifest], findings: Findings
+    ledger: Ledger, job: JobState, report: Declined, others: dict[int, Manifest], findings: Findings
 ) -> None:
-    if any(other.can_run(job.queue, job.handler, cost or 1) for other in others.values()):
+    # A manifest lists handlers and a budget, but not the fields or steps that the code knows.
+    manifests_tell = report.wanted is None or report.cost is not None
+    able = (other.can_run(job.queue, job.handler, report.cost or 1) for other in others.values())
+    if manifests_tell and any(able):
         release(ledger, job)
         findings.left_for_others.add(job.handler)
-    elif cost is None:
-        ledger.leave_line(job)
-        ledger.requeue(job, Stage.UNSERVED)
-        job.gate, job.need = demands.handler_gate(job.handler), ""
-    else:
-        reason = f"cost_units {cost} can never fit the cost_budget of any live worker"
-        _bury_unstarted(ledger, job, reason)
+        return
+    ledger.refund(job)
+    ledger.leave_line(job)
+    ledger.requeue(job, Stage.UNSERVED)
+    job.gate, job.need = demands.handler_gate(job.handler), ""
+    if report.wanted is not None:
+        job.gate = demands.unfit_gate(job.handler, report.wanted)
+        findings.unfit.add(job.gate)
 
 
 def _bury_unstarted(ledger: Ledger, job: JobState, reason: str) -> None:
     error = ErrorText(InvalidJob.__name__, reason)
     ledger.record_failure(job, error, job.attempts + 1)
     ledger.bury(job, error, has_hook=True, worker_id=NOBODY)
+    ledger.meter(job, OutcomeKind.BURIED)

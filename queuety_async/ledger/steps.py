@@ -5,14 +5,17 @@ taken exactly once, and closed by the end of its child or by its signal.
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
+from queuety_async import codec
 from queuety_async.dispatch.enqueue import enqueue
-from queuety_async.errors import BudgetExceeded, InvalidState, JobNotFound
+from queuety_async.errors import AttemptError, BudgetExceeded, JobNotFound
+from queuety_async.ledger.failures import attempt_error
 from queuety_async.ledger.ledger import Ledger
 from queuety_async.ledger.outcomes import StepKind, StepRequest
 from queuety_async.storage.jobs import JobState, JobStatus, Stage
 from queuety_async.storage.records import Flow, ProgressReport, Signal, Step, among
 
-MAX_EARLY_SIGNALS = 1000
 OVER_BUDGET = "over budget"
 REFUSED = "refused"
 
@@ -67,6 +70,7 @@ async def close_steps(ledger: Ledger) -> None:
     for step in steps:
         ending = endings[step.job_id or 0]
         step.status, step.value, step.note = ending.status, ending.result, ending.note
+    await record_errors(ledger, steps)
     await ledger.tx.put(steps)
 
     closed = Counter(step.workflow_id for step in steps)
@@ -82,6 +86,18 @@ async def close_steps(ledger: Ledger) -> None:
         )
 
 
+async def record_errors(ledger: Ledger, steps: Sequence[Step]) -> None:
+    """Copy each failed child's last error to its step, so that every replay sees the same one."""
+    failed = {step.job_id or 0: step for step in steps if step.status != JobStatus.COMPLETED}
+    failures = await ledger.last_failures(failed)
+    for job_id in failed.keys() & failures.keys():
+        failed[job_id].value = codec.encode(attempt_error(failures[job_id])).decode()
+
+
+def error_of(step: Step) -> AttemptError | None:
+    return None if step.value is None else msgspec.json.decode(step.value, type=AttemptError)
+
+
 async def cancel_children(ledger: Ledger) -> None:
     workflows, ledger.cancelled_waiters = ledger.cancelled_waiters, []
     steps = await ledger.tx.find(Step, among("workflow_id", workflows)) if workflows else []
@@ -95,23 +111,6 @@ async def note_failed_steps(ledger: Ledger, failed_steps: Mapping[int, int]) -> 
     for flow in flows:
         flow.failed_step = failed_steps[flow.id]
     await ledger.tx.put(flows)
-
-
-async def deliver_signal(ledger: Ledger, workflow_id: int, name: str, payload: str) -> None:
-    tx = ledger.tx
-    workflow = (await ledger.load([workflow_id])).get(workflow_id)
-    if workflow is not None and workflow.stage in (Stage.WAITING, Stage.SCHEDULED):
-        for step in await latest_step(ledger, workflow_id, limit=1):
-            awaited = (step.kind, step.name, step.status) == (StepKind.SIGNAL, name, None)
-            if awaited and (step.until is None or ledger.now < step.until):
-                step.status, step.value = JobStatus.COMPLETED.value, payload
-                wait_on(ledger, workflow, [step])
-                return await tx.put([step])
-    early = await tx.find(Signal, among("workflow_id", [workflow_id]))
-    if len(early) >= MAX_EARLY_SIGNALS:
-        raise InvalidState(f"workflow {workflow_id} already has {len(early)} unread signals")
-    number = max((signal.number for signal in early), default=0) + 1
-    await tx.put([Signal(workflow_id, number, name, payload)])
 
 
 async def latest_step(ledger: Ledger, workflow_id: int, limit: int | None = None) -> list[Step]:
@@ -145,8 +144,8 @@ async def _checked_child_steps(ledger: Ledger, job: JobState, request: StepReque
 
 
 def _child_steps(job: JobState, request: StepRequest, ids: Sequence[int]) -> list[Step]:
-    kind = request.kind.value
+    kind, children = request.kind.value, zip(request.children, request.identities, ids, strict=True)
     return [
-        Step(job.id, request.number, slot, kind, child.job.handler, child.job.fingerprint, job_id)
-        for slot, (child, job_id) in enumerate(zip(request.children, ids, strict=True))
+        Step(job.id, request.number, slot, kind, child.job.handler, identity, job_id)
+        for slot, (child, identity, job_id) in enumerate(children)
     ]

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from queuety_async import values
 from queuety_async.values import MAX_COUNT
+
+UNFIT = "unfit:"
 
 
 class Demand(Struct, frozen=True, gc=False):
@@ -53,6 +56,10 @@ def snooze(key: str, duration: float) -> Demand:
     return Demand(f"snooze:{key}", 1, 1, duration)
 
 
+def has_rate_key(demands: Iterable[Demand], key: str) -> bool:
+    return any(demand.gate == f"snooze:{key}" for demand in demands)
+
+
 def failure_throttle(handler: str, most: int, window: float) -> Demand:
     return Demand(f"failures:{window:g}:{handler}", most, 0, window)
 
@@ -68,6 +75,20 @@ def charged_on_failure(demands: Iterable[Demand]) -> tuple[Demand, ...]:
 def handler_gate(handler: str) -> str:
     """Where jobs wait that no live worker can run."""
     return f"handler:{handler}"
+
+
+def unfit_gate(handler: str, wanted: str) -> str:
+    """Where jobs wait for a worker whose code or budget fits them. No name holds a newline."""
+    return f"{UNFIT}{handler}\n{values.printable(wanted, 300)}"
+
+
+def read_unfit(gate: str) -> tuple[str, str]:
+    handler, _, wanted = gate.removeprefix(UNFIT).partition("\n")
+    return handler, wanted
+
+
+def is_limit(gate: str) -> bool:
+    return not gate.startswith(("handler:", UNFIT))
 
 
 def is_group_slot(demand: Demand) -> bool:
@@ -106,5 +127,4 @@ def describe(gate: str) -> str:
         "rate": f"the {window} s rate limit of {key!r}",
         "snooze": f"a snooze of the rate key {subject!r}",
         "failures": f"the {window} s failure throttle of {key!r}",
-        "handler": f"the lack of a worker for {subject!r}",
     }.get(kind, gate)

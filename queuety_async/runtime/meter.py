@@ -6,10 +6,13 @@ from collections import Counter, defaultdict
 import msgspec
 
 from queuety_async.errors import StorageUnavailable
+from queuety_async.jobs.outcome import OutcomeKind
 from queuety_async.storage.protocol import Storage, Transaction
 from queuety_async.storage.records import Figures, among
 
 ALL_TIME = 0
+_DEFERRING = (OutcomeKind.SNOOZED, OutcomeKind.SUSPENDED, OutcomeKind.INTERRUPTED)
+METRIC_LABELS = {kind: "deferred" if kind in _DEFERRING else kind.value for kind in OutcomeKind}
 _STEPS_PER_DOUBLING = 4
 _SMALLEST = 1e-5
 

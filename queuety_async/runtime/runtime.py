@@ -8,7 +8,9 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import anyio
+from msgspec.structs import astuple
 
+from queuety_async.codec.encoding import SIZE_LIMITS
 from queuety_async.dispatch.dispatcher import Dispatcher
 from queuety_async.dispatch.draft import Draft
 from queuety_async.errors import ConfigurationError, InvalidState
@@ -32,6 +34,7 @@ Resources = Callable[[], AbstractAsyncContextManager[Any]]
 
 _UNKNOWN_CODE = (Options(), Tries(None, False))
 _MAX_CACHED_POLICIES = 10_000
+_OPTION_COUNT = len(Options.__struct_fields__)
 
 
 class Rehearsal(Protocol):
@@ -57,7 +60,7 @@ class Runtime:
         # Connections belong to the event loop that made them, so each loop opens its own.
         self.databases: dict[asyncio.AbstractEventLoop, Database] = {}
         self._opening: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
-        self._policies: dict[tuple[Definition | None, str, str], Policy] = {}
+        self._policies: dict[object, Policy] = {}
 
     @property
     def is_open(self) -> bool:
@@ -82,6 +85,7 @@ class Runtime:
             if loop not in self.databases:
                 self.databases[loop] = await self._connect()
                 OPEN_RUNTIMES.add(self)
+                SIZE_LIMITS[self] = self.settings.max_payload_bytes
             self.databases[loop].users += 1
             return self.databases[loop]
 
@@ -93,9 +97,14 @@ class Runtime:
                 del self.databases[database.loop]
             self._opening.pop(database.loop, None)
             if not self.is_open and not self.rehearsal:
-                OPEN_RUNTIMES.discard(self)
+                self.unregister()
             with anyio.CancelScope(shield=True):
                 await database.close()
+
+    def unregister(self) -> None:
+        """Stop counting as an open app, for dispatches that name none."""
+        OPEN_RUNTIMES.discard(self)
+        SIZE_LIMITS.pop(self, None)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Database]:
@@ -146,13 +155,14 @@ class Runtime:
         tries: Tries,
         middleware: Sequence[Middleware] = (),
     ) -> Policy:
-        shared = asked is NOTHING_ASKED and not (definition and definition.varies)
-        if shared and (policy := self._policies.get((definition, handler, queue))) is not None:
+        shared = not (definition and definition.varies)
+        key = definition, handler, queue, asked is NOTHING_ASKED or astuple(asked)[:_OPTION_COUNT]
+        if shared and (policy := self._policies.get(key)) is not None:
             return policy
         layers = (*self.middleware, *middleware)
         policy = resolve(handler, queue, asked, declared, tries, layers, self.settings)
         if shared and len(self._policies) < _MAX_CACHED_POLICIES:
-            self._policies[definition, handler, queue] = policy
+            self._policies[key] = policy
         return policy
 
     async def _connect(self) -> Database:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from copy import deepcopy
 
 import msgspec
+from msgspec.structs import replace
 
 from queuety_async import values
 from queuety_async.dispatch.draft import Draft
@@ -24,6 +25,7 @@ class Spec(msgspec.Struct, frozen=True):
     handler: str
     queue: str | None
     overlap: str
+    goes_to: str | None = None  # the queue, also when the job's own code chose it
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -57,8 +59,9 @@ def declare(
         raise InvalidJob(f"there is already a schedule called {name!r}: give this one a name=")
     queue = None if queue is None else values.queue_name("queue", queue)
     schedule = Schedule(name, Spec(timing, handler, queue, overlap), *deepcopy((job, payload)))
-    schedule.draft(runtime, 0)  # whatever a tick would refuse is refused here
-    runtime.schedules[name] = schedule
+    sample = schedule.draft(runtime, 0)  # whatever a tick would refuse is refused here
+    spec = replace(schedule.spec, goes_to=sample.job.queue)
+    runtime.schedules[name] = replace(schedule, spec=spec)
 
 
 def read_spec(row: Timetable) -> Spec | None:
@@ -69,13 +72,15 @@ def read_spec(row: Timetable) -> Spec | None:
 
 
 async def register(tx: Transaction, schedules: Mapping[str, Schedule]) -> None:
-    """A new or retimed schedule starts from now: it has missed nothing."""
+    """A new, restored or retimed schedule starts from now: it has missed nothing."""
     now = await tx.now()
     rows = {row.name: row for row in await tx.find(Timetable, among("name", schedules.keys()))}
     for name, schedule in schedules.items():
         row = rows.setdefault(name, Timetable(name, "", now))
-        if (stored := read_spec(row)) is None or stored.timing != schedule.spec.timing:
+        stored = read_spec(row)
+        if row.removed or stored is None or stored.timing != schedule.spec.timing:
             row.ticked_until = max(row.ticked_until, now)
+        row.declared_at, row.removed = now, 0
         row.spec = msgspec.json.encode(schedule.spec).decode()
     await tx.put(list(rows.values()))
 

@@ -113,6 +113,9 @@ class Inspecting(Protocol):
 
     async def lines(self) -> list[Line]: ...
 
+    async def gates_in_use(self, prefix: str) -> list[tuple[str, str]]:
+        """Each (gate, queue) with a job in line, of the gates whose names start with `prefix`."""
+
     async def ready_queues(self) -> dict[str, float | None]:
         """Queues with ready jobs; for each, when the oldest that is next in line fell due."""
 

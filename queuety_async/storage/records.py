@@ -141,6 +141,8 @@ class Timetable(Record):
     ticked_until: float
     last_tick: float | None = None
     last_job_id: int | None = None
+    declared_at: float = 0  # by the latest worker that started with it
+    removed: int = 0  # 1 once a later worker has run without it
 
 
 class Figures(Record):
@@ -181,8 +183,25 @@ class Step(Record):
     job_id: int | None = None
     until: float | None = None
     status: str | None = None  # None while it is open
-    value: str | None = None
+    value: str | None = None  # JSON: the result, the signal's payload or the last error
     note: str | None = None
+
+
+class SupersededStep(Record):
+    """A row of a step that a retry has taken again. `rewind` counts the retries before that one."""
+
+    TABLE = "superseded_steps"
+    KEY = 4
+    workflow_id: int
+    rewind: int
+    number: int
+    slot: int
+    kind: str
+    name: str
+    job_id: int | None
+    until: float | None
+    status: str | None
+    note: str | None
 
 
 class Signal(Record):

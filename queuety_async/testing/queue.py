@@ -6,11 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from queuety_async import values
+from queuety_async import codec, values
 from queuety_async.dispatch.draft import Draft
 from queuety_async.errors import InvalidJob, InvalidState
-from queuety_async.jobs import codec
-from queuety_async.jobs.context import CURRENT_JOB, OPEN_RUNTIMES
+from queuety_async.jobs.context import CURRENT_JOB
 from queuety_async.jobs.definition import ClassDefinition, define_class
 from queuety_async.jobs.job import Job
 from queuety_async.ledger.manifest import ALL_QUEUES
@@ -109,7 +108,7 @@ class TestQueue:
                 return job, fields
         else:
             definition = define_class(job if isinstance(job, type) else type(job))
-        known = definition.fields.names()
+        known = definition.fields.names
         # A misspelt field matches nothing, so with `times=0` it would pass whatever happened.
         for name in sorted(fields.keys() - known):
             hint = values.suggestion(name, known) if known else "it has none"
@@ -124,7 +123,7 @@ class TestQueue:
             typed = definition.load(codec.encode(job.payload))
         return all(
             (name in job.payload and value == job.payload[name])
-            or (typed is not None and codec.alike(value, getattr(typed, name)))
+            or (typed is not None and _alike(value, getattr(typed, name)))
             for name, value in expected.items()
         )
 
@@ -135,6 +134,10 @@ class TestQueue:
         if len(jobs) > _SHOWN:
             lines.append(f"  and {len(jobs) - _SHOWN} more")
         return "\n".join(["These were dispatched:", *lines])
+
+
+def _alike(expected: object, found: object) -> bool:
+    return expected == found or codec.difference(expected, found) is None
 
 
 def _call(handler: str, fields: dict[str, Any]) -> str:
@@ -163,4 +166,4 @@ async def rehearse(runtime: Runtime, state: object) -> AsyncIterator[TestQueue]:
     finally:
         runtime.settings, runtime.databases, runtime.rehearsal = settings, databases, None
         if not runtime.is_open:
-            OPEN_RUNTIMES.discard(runtime)
+            runtime.unregister()

@@ -7,12 +7,17 @@ from contextvars import Context
 from enum import IntEnum
 from typing import Any
 
+from msgspec.structs import replace
+
+from queuety_async.codec import UnknownField
 from queuety_async.errors import InvalidState, StorageUnavailable
+from queuety_async.jobs.cancellation import HandlerScope
 from queuety_async.jobs.context import CURRENT_JOB
+from queuety_async.jobs.control import Unfit
 from queuety_async.jobs.definition import Definition
 from queuety_async.jobs.middleware import Middleware
 from queuety_async.jobs.options import NOTHING_ASKED, read_asked, read_asked_leniently
-from queuety_async.jobs.policy import Tries, resolve
+from queuety_async.jobs.policy import Tries, observers, resolve
 from queuety_async.jobs.running import RunningJob
 from queuety_async.ledger.ledger import Ledger
 from queuety_async.runtime import Database, Runtime
@@ -36,6 +41,7 @@ class Interruption(IntEnum):
 class Attempt(RunningJob):
     task: "asyncio.Task[None] | None" = None
     context: Context | None = None
+    scope: HandlerScope | None = None  # while its handler runs
     prepared = False
     problem: BaseException | None = None  # raised while it was being prepared
     interruption: Interruption | None = None
@@ -82,10 +88,13 @@ class Attempt(RunningJob):
             )
         except BaseException as error:
             self.problem = error
+            if isinstance(error, UnknownField) and self.instance is None:
+                self.problem = Unfit(f"that knows {error.unknown}")
             asked, tries = read_asked_leniently(row.options), definition.tries or Tries(None, True)
-            self.policy = resolve(
+            policy = resolve(
                 row.handler, row.queue, asked, definition.fixed, tries, (), runtime.settings
             )
+            self.policy = replace(policy, observers=observers(runtime.middleware))
 
     def prepare_early(self) -> None:
         """Prepare it before it has a task, in the context that its task will have."""
@@ -95,8 +104,8 @@ class Attempt(RunningJob):
 
     def interrupt(self, reason: Interruption, now: float) -> None:
         """Cancel the handler, once: its `finally` blocks may await."""
-        if self.interruption is None and self.began and self.task is not None:
-            self.task.cancel()
+        if self.interruption is None and self.scope is not None and self.task is not None:
+            self.scope.cancel(self.task)
             self.deadline = now + _UNCANCELLABLE_AFTER
         self.interruption = max(reason, self.interruption or reason)
 

@@ -1,30 +1,54 @@
-"""Frees the jobs that a deploy has left parked for a limit or a handler that is now different.
+"""Brings the database up to date with this worker's code, after a deploy.
 
-It compares each line of parked jobs with what this worker's code would ask for the first of them.
+It frees the jobs that wait for code that it has, or for a limit that its code no longer asks for.
+It also notes which schedules are no longer declared.
 """
 
+from collections.abc import Iterable
+from functools import partial
 from operator import methodcaller
 
 from queuety_async.ledger.ledger import NOBODY
-from queuety_async.limits.demands import handler_gate
+from queuety_async.limits.demands import is_limit, read_unfit
 from queuety_async.runtime import Database, Runtime
+from queuety_async.schedules.removal import note_removed
 from queuety_async.storage.jobs import ClaimedJob, JobQuery, Line, StoredJob
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.clerk import Clerk
+from queuety_async.worker.membership import Membership
 from queuety_async.worker.service import Service
 
 _SAMPLES_AT_ONCE = 200
+_DOUBTFUL_TRY_EVERY = 10
 
 
 class Audit(Service):
-    def __init__(self, runtime: Runtime, database: Database, clerk: Clerk, state: object) -> None:
+    def __init__(
+        self, runtime: Runtime, database: Database, member: Membership, clerk: Clerk, state: object
+    ) -> None:
         super().__init__()
+        self._member = member
+        self._next_doubtful_try = 0.0
         self._runtime = runtime
         self._database = database
         self._clerk = clerk
         self._state = state
 
+    def try_unfit(self, lines: Iterable[tuple[str, str]]) -> None:
+        """Free the jobs that other workers did not fit, by (gate, queue), since this one may."""
+        unfit, serves = self._clerk.unfit, self._member.manifest.serves
+        # Two workers that each lack something else would pass the same jobs back and forth.
+        doubtful = {read_unfit(gate)[0] for gate in unfit}
+        if self._loop.time() >= self._next_doubtful_try:
+            self._next_doubtful_try, doubtful = self._loop.time() + _DOUBTFUL_TRY_EVERY, set()
+        for gate, queue in lines:
+            handler, _ = read_unfit(gate)
+            is_promising = gate not in unfit and handler not in doubtful
+            if is_promising and serves(queue) and self._runtime.registry.find(handler):
+                self._clerk.unpark([Line(gate, handler, "", 0, 0)])
+
     async def step(self) -> None:
+        await self._database.coordinate(partial(note_removed, worker_id=self._member.id))
         known = self._runtime.registry.find
         lines = await self._database.read(lambda tx: tx.lines())
         lines = [line for line in lines if known(line.handler)]
@@ -38,7 +62,7 @@ class Audit(Service):
             )
 
     def _is_outdated(self, line: Line, job: StoredJob | None) -> bool:
-        if line.gate == handler_gate(line.handler):
+        if not is_limit(line.gate):
             return True
         if job is None:
             return False

@@ -10,6 +10,7 @@ from queuety_async.ledger.ledger import Ledger
 from queuety_async.ledger.outcomes import Application, Completed, ErrorText, Failed, Report
 from queuety_async.ledger.reports import Findings, apply_reports
 from queuety_async.ledger.settle import handle_due, settle
+from queuety_async.limits.demands import read_unfit
 from queuety_async.runtime import Database
 from queuety_async.storage.jobs import Line
 from queuety_async.worker.attempt import Attempt
@@ -34,6 +35,7 @@ class Clerk(Service):
     ) -> None:
         super().__init__()
         self.changes = 0
+        self.unfit: set[str] = set()  # the gates at which it has left jobs that it does not fit
         self._database = database
         self._slots = slots
         self._feeder = feeder
@@ -123,6 +125,9 @@ class Clerk(Service):
         for handler in findings.left_for_others:
             self._feeder.avoid(handler)
         self.unpark(findings.outdated)
+        for gate in findings.unfit - self.unfit:
+            log.warning("jobs of %s wait for a worker %s", *read_unfit(gate))
+        self.unfit |= findings.unfit
         if self._slots.free(written):
             self._feeder.rewind()
         self._feeder.wake()

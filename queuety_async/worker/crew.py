@@ -62,7 +62,7 @@ class Crew:
         self.heartbeat = Heartbeat(
             database.storage, settings.stale_timeout, member, self.runner.running, self._lease_lost
         )
-        self.audit = Audit(runtime, database, clerk, state)
+        self.audit = Audit(runtime, database, member, clerk, state)
         self.retention = Retention(runtime, database)
         self.janitor = Janitor(
             runtime, database, member, self.audit, self.retention, self._may_recover

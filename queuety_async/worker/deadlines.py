@@ -1,8 +1,4 @@
-"""Timeouts. One `fail_after` guards the wait for the earliest deadline of all the running jobs.
-
-A scope round each handler would cost more than most jobs do, and anyio would cancel the handler
-again at every await, so that its `finally` could not clean up.
-"""
+"""One timer for the deadlines of all the running jobs. A timer each would cost more than a job."""
 
 import asyncio
 import math
@@ -31,11 +27,8 @@ class Deadlines:
     async def run(self) -> None:
         while True:
             self._moved.clear()
-            try:
-                with anyio.fail_after(max(self.earliest - time.monotonic(), _RESOLUTION)):
-                    await self._moved.wait()
-            except TimeoutError:
-                pass
+            with anyio.move_on_after(max(self.earliest - time.monotonic(), _RESOLUTION)):
+                await self._moved.wait()
             if self.earliest <= time.monotonic():
                 self._expire()
 

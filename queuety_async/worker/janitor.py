@@ -5,9 +5,11 @@ from collections.abc import Callable
 from queuety_async.ledger.ledger import NOBODY, Ledger
 from queuety_async.ledger.recovery import recover_lost
 from queuety_async.ledger.settle import settle
+from queuety_async.limits.demands import UNFIT
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Hold, Lease, at_most
+from queuety_async.worker.audit import Audit
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.retention import Retention
 from queuety_async.worker.service import Service, log
@@ -21,7 +23,7 @@ class Janitor(Service):
         runtime: Runtime,
         database: Database,
         member: Membership,
-        audit: Service,
+        audit: Audit,
         retention: Retention,
         may_recover: Callable[[], bool],
     ) -> None:
@@ -42,7 +44,8 @@ class Janitor(Service):
             await member.join()
         elif member.is_outdated:
             await member.publish_code()
-        now, leases, holds_expired = await database.storage.read(_survey)
+        now, leases, holds_expired, unfit = await database.storage.read(_survey)
+        self._audit.try_unfit(unfit)
 
         silent = any(lease.expires_at <= now and lease.id != member.id for lease in leases)
         if silent and self._may_recover():
@@ -70,7 +73,7 @@ class Janitor(Service):
         return await recover_lost(ledger, self._member.id) if self._may_recover() else 0
 
 
-async def _survey(tx: Transaction) -> tuple[float, list[Lease], bool]:
+async def _survey(tx: Transaction) -> tuple[float, list[Lease], bool, list[tuple[str, str]]]:
     now = await tx.now()
     expired = await tx.find(Hold, at_most("expires_at", now), limit=1)
-    return now, await tx.find(Lease), bool(expired)
+    return now, await tx.find(Lease), bool(expired), await tx.gates_in_use(UNFIT)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 import msgspec
 
-from queuety_async.jobs.catalog import FAILURE_HANDLERS
+from queuety_async.jobs.catalog import FAILURE_HANDLERS, JOB_CLASSES
 from queuety_async.jobs.policy import declares_limits
 from queuety_async.ledger.ledger import NOBODY, Ledger, new_id
 from queuety_async.ledger.manifest import Manifest
@@ -30,6 +30,7 @@ class Membership:
         self._database = database
         self._joined = joined
         self._code_version: object = None
+        self._other_names: list[str] = []
         # Were the epoch to change while a lease is being written, no claim would match it again.
         self._changing_lease = asyncio.Lock()
 
@@ -43,7 +44,7 @@ class Membership:
 
     def knows(self) -> list[str]:
         """The names of all the handlers and failure handlers that it can run."""
-        return [*self.manifest.handlers, *FAILURE_HANDLERS.classes()]
+        return [*self._other_names, *self.manifest.handlers, *FAILURE_HANDLERS.every_name()]
 
     async def join(self) -> None:
         """Take a new lease. The id is this worker's only once the lease is there to renew."""
@@ -111,7 +112,10 @@ class Membership:
         self._code_version = self._current_code_version()
         definitions = runtime.registry.everything()
         self.manifest.handlers = {name: code.tries for name, code in definitions.items()}
+        self.manifest.workflows = tuple(n for n, code in definitions.items() if code.is_workflow)
+        self.manifest.modules = JOB_CLASSES.modules()
         self.manifest.schedules = tuple(runtime.schedules)
+        self._other_names = JOB_CLASSES.every_name()
         self.plain = [
             name
             for name, code in definitions.items()

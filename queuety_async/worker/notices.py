@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextvars import Context
 from functools import partial
 
+from queuety_async.jobs.control import Unfit
 from queuety_async.jobs.options import read_asked_leniently
 from queuety_async.ledger.ledger import NOBODY, NoticeKind
 from queuety_async.runtime import Database, Runtime
@@ -48,6 +49,7 @@ class Notices(Service):
         self._is_ending = is_ending
         self._errors: OrderedDict[tuple[int, str], BaseException] = OrderedDict()
         self._finished: list[int] = []
+        self._unfit: set[int] = set()  # hooks whose payloads need other code
 
     @property
     def expected(self) -> bool:
@@ -69,7 +71,8 @@ class Notices(Service):
         notices = await tx.find(Notice, among("worker_id", [worker_id]), limit=10_000)
         if (room := _AT_ONCE - len(notices)) > 0:
             unowned = among("worker_id", [NOBODY]), among("handler", self._member.knows())
-            notices += await tx.find(Notice, *unowned, limit=room)
+            found = await tx.find(Notice, *unowned, limit=room + len(self._unfit))
+            notices += (notice for notice in found if notice.id not in self._unfit)
         return notices
 
     def receive(self, notices: Sequence[Notice]) -> None:
@@ -100,8 +103,10 @@ class Notices(Service):
         await tx.take(Notice, among("id", finished))
         known, notices, moved = set(self._member.knows()), [], []
         for notice in await self.find(tx):
-            if notice.handler not in known and notice.kind != NoticeKind.CANCEL:
-                notice.worker_id = NOBODY  # a chain's `catch` that only other workers have
+            can_run = notice.handler in known and notice.id not in self._unfit
+            if not can_run and notice.kind != NoticeKind.CANCEL:
+                notice.worker_id = NOBODY
+                notice.tries = max(notice.tries - (notice.id in self._unfit), 0)
                 moved.append(notice)
                 continue
             if notice.worker_id == NOBODY:
@@ -128,6 +133,12 @@ class Notices(Service):
         fields = {"job_id": notice.job_id, "handler": notice.handler}
         try:
             await run_hook(self._runtime, self._database, self._state, notice, cause)
+        except Unfit as unfit:
+            news = "the failed hook of job %d waits for a worker %s"
+            log.warning(news, notice.job_id, unfit.wanted, extra=fields)
+            self._unfit.add(notice.id)
+            del self.hooks[notice.id]
+            return self.wake()
         except BaseException as error:
             if isinstance(error, asyncio.CancelledError) and self._is_ending():
                 raise  # the worker is stopping, and another will run it

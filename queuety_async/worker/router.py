@@ -7,6 +7,7 @@ which asks the ledger. A plain completion goes back to the feeder, any other out
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from queuety_async.jobs.control import Unfit
 from queuety_async.ledger.outcomes import Application, Completed, Declined, Released, Report
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.jobs import Claim, ClaimedJob
@@ -56,8 +57,10 @@ class Router:
             return Declined(*claim)
         attempt.prepare_early()
         policy, budget = attempt.policy, self.slots.cost_budget
+        if isinstance(attempt.problem, Unfit):
+            return Declined(*claim, attempt.problem.wanted)
         if budget is not None and policy.cost > budget:
-            return Declined(*claim, policy.cost)
+            return Declined(*claim, "with a larger cost_budget", policy.cost)
         if not self.feeder.claiming or not self.slots.reserve(attempt):
             return Released(*claim)
         return Application(*claim, policy.demands, policy.max_attempts)

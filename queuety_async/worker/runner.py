@@ -8,14 +8,19 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
+from queuety_async.jobs.cancellation import HandlerScope
 from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.ledger.outcomes import Released, Report
-from queuety_async.runtime.meter import Meter
+from queuety_async.jobs.control import Unfit
+from queuety_async.ledger.outcomes import Declined, Released, Report
+from queuety_async.runtime.meter import METRIC_LABELS, Meter
 from queuety_async.worker import conclusion
 from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.worker.deadlines import Deadlines
 from queuety_async.worker.semaphores import GroupSemaphores
 from queuety_async.workflows.driver import Workflows
+
+# A handler that reaches its own end before one of these can land has done its work.
+_ONLY_IF_DELIVERED = (Interruption.STOPPING, Interruption.TIMEOUT)
 
 Conclude = Callable[[Attempt, Report, BaseException | None], None]
 
@@ -65,28 +70,40 @@ class Runner:
             attempt.deadline = deadline = began + policy.timeout
             if deadline < self.deadlines.earliest:
                 self.deadlines.bring_forward(deadline)
+            attempt.scope = scope = HandlerScope()
             try:
-                if policy.demands or policy.layers or definition.is_workflow:
-                    value = await self._run_wrapped(attempt)
-                else:
-                    value = await definition.handle(attempt)
+                with scope:
+                    if policy.demands or policy.layers or definition.is_workflow:
+                        value = await self._run_wrapped(attempt)
+                    else:
+                        value = await definition.handle(attempt)
             except BaseException as raised:  # nothing that a handler raises may reach the loop
                 error = raised
-                if isinstance(raised, asyncio.CancelledError) and self._is_ending():
-                    attempt.interruption = attempt.interruption or Interruption.STOPPING
+            if attempt.interruption in _ONLY_IF_DELIVERED and not scope.was_delivered:
+                attempt.interruption = None
+            if (
+                error is not None
+                and isinstance(error, asyncio.CancelledError)
+                and self._is_ending()
+            ):
+                attempt.interruption = attempt.interruption or Interruption.STOPPING
+            attempt.scope = None
+        elif isinstance(error, Unfit):
+            self.started -= 1
+            return self._end(attempt, Declined(attempt.id, attempt.token, error.wanted), None)
 
-        outcome: Report
-        if error is None and (attempt.interruption is None or attempt.committed):
-            outcome, name = conclusion.completed(attempt, value), "completed"
-        else:
-            outcome, error = conclusion.cut_short(attempt, error)
-            name = conclusion.label(attempt, outcome)
-        row = attempt.row
-        self._samples[row.queue, row.handler, name] += (monotonic() - began, row.waited)
+        outcome, report = conclusion.conclude(attempt, value, error)
+        row, label = attempt.row, METRIC_LABELS[outcome.kind]
+        self._samples[row.queue, row.handler, label] += (monotonic() - began, row.waited)
+        if policy.observers:
+            await conclusion.tell_observers(attempt, outcome)
+        self._end(attempt, report, outcome.error)
+
+    def _end(self, attempt: Attempt, report: Report, error: BaseException | None) -> None:
         self.running.discard(attempt)
         # The task's context points back at the attempt, and only the collector could part them.
         attempt.task = attempt.context = None
-        self._conclude(attempt, outcome, error)
+        self._conclude(attempt, report, error)
 
     async def _run_wrapped(self, attempt: Attempt) -> Any:
         policy, definition = attempt.policy, attempt.definition

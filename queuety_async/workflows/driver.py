@@ -5,6 +5,7 @@ from contextvars import Context, copy_context
 from typing import Any
 
 from queuety_async.errors import StorageUnavailable
+from queuety_async.jobs.cancellation import HandlerScope
 from queuety_async.jobs.context import CURRENT_JOB
 from queuety_async.jobs.control import Bury, Snooze
 from queuety_async.jobs.running import RunningJob
@@ -12,6 +13,7 @@ from queuety_async.ledger.outcomes import StepRequest
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Flow, Step, among, at_least
 from queuety_async.workflows.replay import REPLAY, Replay, Unwind
+from queuety_async.workflows.timeouts import WorkflowTask
 
 # Replaying from the top at each step would make a long workflow quadratic. So a pass that has
 # come far is kept for a moment, and goes on from where it is if this worker is the next to wake it.
@@ -30,7 +32,7 @@ class Suspension(BaseException):
 class StepFailure(Bury):
     """A step's error was not handled. Another attempt would only replay it."""
 
-    def __init__(self, error: BaseException, step: int) -> None:
+    def __init__(self, error: BaseException, step: int | None) -> None:
         super().__init__(str(error))
         self.error = error
         self.step = step
@@ -39,6 +41,7 @@ class StepFailure(Bury):
 class _Pass(Replay):
     context: Context
     rewinds = 0
+    scope: HandlerScope | None = None  # while `handle` runs
     expiry: asyncio.TimerHandle | None = None
 
     @property
@@ -48,7 +51,7 @@ class _Pass(Replay):
     def begin(self) -> None:
         self.context = copy_context()
         self.context.run(REPLAY.set, self)
-        self.task = asyncio.create_task(self._handle(), context=self.context)
+        self.task = WorkflowTask(self._handle(), context=self.context)
 
     def resume(self, job: RunningJob) -> None:
         assert self.resumes is not None
@@ -61,15 +64,20 @@ class _Pass(Replay):
         self.unwinding = True
         if self.resumes is not None and not self.resumes.done():
             self.resumes.set_exception(Unwind())
-        else:
-            self.task.cancel()
+        elif self.scope is not None:
+            self.scope.cancel(self.task)
 
     async def _handle(self) -> tuple[Any, BaseException | None]:
         try:
-            result = await self.job.instance.handle()
+            if self.unwinding:
+                raise Unwind
+            with HandlerScope() as self.scope:
+                result = await self.job.instance.handle()
             self.check_all_replayed()
         except BaseException as error:  # SystemExit in a task of its own would end the loop
             return None, error
+        finally:
+            self.scope = None
         return result, None
 
 
@@ -166,7 +174,8 @@ def _explained(current: _Pass, error: BaseException | None) -> BaseException:
     link: BaseException | None = error
     while link is not None and id(link) not in seen and not isinstance(error, Snooze):
         if (step := current.step_behind(link)) is not None:
-            failure = StepFailure(error, step)
+            # If later steps are recorded, earlier code dealt with this error. A retry keeps them.
+            failure = StepFailure(error, None if current.recorded else step)
             failure.__cause__ = error
             return failure
         seen.add(id(link))

@@ -8,9 +8,10 @@ from contextvars import ContextVar
 from typing import Any, NoReturn, TypeVar
 
 from queuety_async import values
+from queuety_async.codec import UnknownField
 from queuety_async.dispatch.batch import order_from_item
 from queuety_async.dispatch.draft import Draft, line_up
-from queuety_async.dispatch.order import Order, order_for
+from queuety_async.dispatch.order import Order
 from queuety_async.errors import (
     BudgetExceeded,
     InvalidJob,
@@ -19,20 +20,23 @@ from queuety_async.errors import (
     JobNotFound,
     ResultUnavailable,
 )
-from queuety_async.jobs.control import Bury
+from queuety_async.jobs.control import Bury, Unfit
 from queuety_async.jobs.options import read_asked
-from queuety_async.jobs.results import read_result
+from queuety_async.jobs.results import UNTYPED
 from queuety_async.jobs.running import RunningJob
 from queuety_async.ledger.outcomes import StepKind, StepRequest
-from queuety_async.ledger.steps import OVER_BUDGET, REFUSED
-from queuety_async.storage.jobs import JobQuery, JobStatus
+from queuety_async.ledger.steps import OVER_BUDGET, REFUSED, error_of
+from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.records import Step
+from queuety_async.workflows.matching import Mismatch, identity, match
+from queuety_async.workflows.timeouts import WorkflowTask
 
 E = TypeVar("E", bound=Exception)
 
 MAX_STEPS = 10_000
 MAX_FAN_OUT = 100_000
 MAX_NESTING = 20
+_TIMEOUTS = "set a timeout on the child job, or pass one to wait_for_signal"
 
 REPLAY: ContextVar["Replay"] = ContextVar("queuety_replay")
 
@@ -50,7 +54,7 @@ def current_replay() -> "Replay":
 
 
 class Replay:
-    task: "asyncio.Task[Any]"
+    task: WorkflowTask
 
     def __init__(self, job: RunningJob) -> None:
         self.job = job
@@ -59,7 +63,7 @@ class Replay:
         self.asks: asyncio.Future[StepRequest] = asyncio.get_running_loop().create_future()
         self.resumes: asyncio.Future[None] | None = None
         self.unwinding = False
-        self.fault: Bury | None = None  # buries it, whatever `handle` makes of the unwinding
+        self.fault: Bury | Unfit | None = None  # stands, whatever `handle` makes of the unwinding
         self._blamed: list[tuple[BaseException, int]] = []
 
     def learn(self, steps: Iterable[Step]) -> None:
@@ -97,25 +101,28 @@ class Replay:
         except InvalidJob as error:
             # No replay would meet this refusal again, so the workflow may not catch it and go on.
             self._halt(f"step {self.position + 1} was refused: {error}")
-        number = self._next_number()
+        number, identities = self._next_number(), [identity(order) for order in orders if is_new]
         while number not in self.recorded:
-            await self._ask(StepRequest(number, kind, self._budget(), drafts))
+            await self._ask(
+                StepRequest(number, kind, self._budget(), drafts, identities=identities)
+            )
         steps = self.recorded.pop(number)
         first = steps[0]
         if first.kind == kind and first.status == OVER_BUDGET:
             raise self.blame(first, BudgetExceeded(first.note))
         if first.kind == kind and first.status == REFUSED:
             raise self.blame(first, JobNotFound(int(first.value or 0)))
-        await self._compare(kind, steps, orders)
+        steps = await self._match(kind, steps, orders)
         results = [self._result(step, order) for step, order in zip(steps, orders, strict=True)]
         for step, result in zip(steps, results, strict=True):
-            if raises and isinstance(result, JobFailed | ResultUnavailable):
+            if raises and step.status != JobStatus.COMPLETED:
                 raise self.blame(step, result)
         return results
 
     def check_all_replayed(self) -> None:
         if self.recorded and not self.unwinding:
-            self._diverge(self.recorded[min(self.recorded)][0], "the workflow's end")
+            step = self.recorded[min(self.recorded)][0]
+            self._stop(Unfit(f"whose code takes step {step.number + 1} ({_describe(step)})"))
 
     def _next_number(self) -> int:
         if self.unwinding:
@@ -123,7 +130,7 @@ class Replay:
         if asyncio.current_task() is not self.task:
             self._halt(
                 "a workflow takes one step at a time, in its own task: in place of asyncio.gather "
-                "or tasks, use `await self.run_all(jobs)`"
+                f"or tasks, use `await self.run_all(jobs)`; in place of wait_for, {_TIMEOUTS}"
             )
         if self.position >= MAX_STEPS:
             self._halt(f"a workflow may take at most {MAX_STEPS:,} steps")
@@ -131,12 +138,17 @@ class Replay:
         return self.position - 1
 
     async def _ask(self, request: StepRequest) -> None:
+        if self.task.is_under_timeout():
+            self._halt(
+                f"step {request.number + 1} is inside a timeout, which cannot fire because nothing "
+                f"runs while a workflow waits: {_TIMEOUTS}"
+            )
         self.resumes = asyncio.get_running_loop().create_future()
         self.asks.set_result(request)
         try:
             await self.resumes
         except asyncio.CancelledError:
-            # By a timeout of the workflow's own: no replay could tell whether it had fired.
+            # No replay could repeat what the workflow would do about it.
             self.unwinding = True
             raise Unwind from None
 
@@ -152,6 +164,9 @@ class Replay:
             for order in orders:
                 if order.unique:
                     raise InvalidJob("a step cannot be unique(): it runs once as it is")
+                order.asking().step = True
+                if order.definition is not None:
+                    order.definition.results.check()
                 if budgets:
                     order.asking().budgets = budgets
                 if order.definition is None or order.definition.is_workflow:
@@ -163,49 +178,44 @@ class Replay:
         line_up(drafts)
         return drafts
 
-    async def _compare(self, kind: StepKind, steps: list[Step], orders: list[Order]) -> None:
+    async def _match(self, kind: StepKind, steps: list[Step], orders: list[Order]) -> list[Step]:
         if steps[0].kind != kind or len(steps) != len(orders):
             self._diverge(steps[0], f"{kind} of {len(orders)} {orders[0].handler}", len(steps))
-        pairs = zip(steps, orders, strict=True)
-        differing = [
-            (step, order) for step, order in pairs if step.fingerprint != order.fingerprint
-        ]
-        if not differing:
-            return
-        # A deploy may have renamed the child's class or given it an optional field.
-        query = JobQuery(len(differing), ids=[step.job_id or 0 for step, _ in differing])
-        children = await self.job.runtime.database.read(lambda tx: tx.jobs(query))
-        payloads = {child.id: child.payload for child in children}
-        for step, order in differing:
-            if not self._is_same(step, payloads.get(step.job_id or 0), order):
-                other = " with another payload" if step.name == order.handler else ""
-                self._diverge(step, f"{kind} {order.handler}{other}")
-
-    def _is_same(self, step: Step, payload: str | None, order: Order) -> bool:
-        definition = self.job.runtime.registry.find(step.name)
-        if payload is None or definition is None or definition.name != order.handler:
-            return False
         try:
-            return order_for(definition.load(payload)).fingerprint == order.fingerprint
-        except InvalidJob:
-            return False
+            return await match(self.job.runtime, steps, orders)
+        except Mismatch as mismatch:
+            self._diverge(mismatch.step, mismatch.now)
 
     def _result(self, step: Step, order: Order) -> Any:
         if step.status != JobStatus.COMPLETED:
-            return JobFailed(step.job_id or 0, step.status or "lost", step.note)
+            return JobFailed(step.job_id or 0, step.status or "lost", step.note, error_of(step))
+        results = UNTYPED if order.definition is None else order.definition.results
         try:
-            return read_result(order.definition, step.job_id or 0, step.value, step.note)
+            return results.load(step.job_id or 0, step.value, step.note)
         except ResultUnavailable as error:
-            return error
+            # Other code may read it, so the workflow must not act on this as on a failure.
+            if isinstance(unknown := error.__cause__, UnknownField):
+                self._stop(Unfit(f"that knows {unknown.unknown} in the result of {order.handler}"))
+            number = step.number + 1
+            self._halt(
+                f"step {number} cannot be replayed: {error}. Retry the workflow with code that "
+                f"reads that result, or with from_step={number} to take the step again"
+            )
 
     def _diverge(self, step: Step, now: str, size: int = 1) -> NoReturn:
-        then = f"{step.kind}{f' of {size}' if size > 1 else ''} {step.name}".strip()
         self._halt(
             f"the replay diverged at step {step.number + 1}: "
-            f"it was {then}, and is now {now.strip()}"
+            f"it was {_describe(step, size)}, and is now {now.strip()}"
         )
 
     def _halt(self, reason: str) -> NoReturn:
-        self.fault = self.fault or Bury(reason)
+        self._stop(Bury(reason))
+
+    def _stop(self, fault: Bury | Unfit) -> NoReturn:
+        self.fault = self.fault or fault
         self.unwinding = True
         raise Unwind
+
+
+def _describe(step: Step, size: int = 1) -> str:
+    return f"{step.kind}{f' of {size}' if size > 1 else ''} {step.name}".strip()

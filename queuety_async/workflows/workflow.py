@@ -4,10 +4,9 @@ import inspect
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from queuety_async import values
+from queuety_async import codec, values
 from queuety_async.dispatch.pending import PendingJob
 from queuety_async.errors import InvalidJob, JobFailed, SignalTimeout
-from queuety_async.jobs import codec
 from queuety_async.jobs.job import Job, Result
 from queuety_async.ledger.outcomes import StepKind
 from queuety_async.values import Duration

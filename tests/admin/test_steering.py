@@ -12,11 +12,14 @@ from tests.support.queues import advance, counts, eventually
 DAY = 86400
 
 
-async def test_retry_makes_a_pending_job_due_and_gives_a_buried_one_one_more_run(app):
+async def test_run_now_makes_a_pending_job_due_and_retry_gives_a_buried_one_one_more_run(app):
     app.register("bad", fail, max_attempts=2)
     job_id = await app.dispatch("bad").delay(1000)
     for attempts, status in ((1, "pending"), (2, "buried"), (3, "buried")):
-        await app.retry(job_id)
+        right, wrong = (app.retry, app.run_now) if attempts == 3 else (app.run_now, app.retry)
+        with pytest.raises(InvalidState, match=right.__name__):
+            await wrong(job_id)
+        await right(job_id)
         assert await app.flush() == 1
         job = await app.get(job_id)
         assert (job.attempts, len(job.errors), job.status) == (attempts, attempts, status)

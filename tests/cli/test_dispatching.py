@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from queuety_async import Priority
+from tests.cli.jobs import Review
 from tests.cli.processes import APP, on_a_terminal, sqlite_only
 from tests.support.queues import PATIENCE
 
@@ -136,3 +137,19 @@ def test_a_terminal_gets_progress_bars(queue):
     drawn = on_a_terminal("flush", *APP)
     assert all(text in drawn for text in ("Running", "100%", "[/oops]", "Ran 10 attempts."))
     assert "\x1b[2J" not in drawn
+
+
+def test_a_class_s_short_name_is_refused_and_another_unknown_name_is_warned_of(cli, queue):
+    assert "did you mean cli.resize?" in cli("dispatch", "resize", *APP).refusal(2)
+    assert payloads(queue) == []
+    sent = cli("dispatch", "ecko", *APP)
+    assert (sent.code, sent.out) == (0, "1\n")
+    assert "Did you mean echo?" in sent.err
+
+
+@pytest.mark.parametrize("app", [APP, ()], ids=["with the code", "without"])
+def test_a_signal_to_a_job_that_is_no_workflow_is_refused(cli, queue, app):
+    plain, workflow = queue.batch([{"handler": "echo"}, Review()]).blocking()
+    assert "a workflow" in cli("signal", plain, "verdict", *app).refusal(1)
+    assert cli("signal", workflow, "verdict", *app).code == 0
+    assert "at step 2" in cli("signal", workflow, "verdict", "--step", 2, *app).refusal(1)

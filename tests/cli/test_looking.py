@@ -134,6 +134,7 @@ def test_schedules_are_listed_from_the_code(cli, queue):
     del sys.modules["timed"]
     assert "0 9 * * * (Europe/Paris)" in shown.out
     assert shown.row("often")[:5] == ["often", "report", "every", "5", "min"]
+    assert "not running" in shown.out
 
 
 def test_a_limit_in_the_workers_code_binds_jobs_sent_without_it(cli, queue):

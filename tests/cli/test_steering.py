@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from tests.cli.jobs import Resize, Review
 from tests.cli.processes import APP, sqlite_only
 
 JSON = ("--format", "json")
@@ -23,7 +24,7 @@ def test_a_job_is_cancelled_retried_and_deleted(cli, queue):
 
 
 @sqlite_only
-@pytest.mark.parametrize("command", ["inspect", "retry", "cancel", "delete"])
+@pytest.mark.parametrize("command", ["inspect", "retry", "run-now", "cancel", "delete"])
 @pytest.mark.parametrize("job_id", [7, 10**30])
 def test_an_unknown_id_is_a_failure(cli, queue, command, job_id):
     assert cli(command, job_id).refusal(1) == f"Error: there is no job {job_id}\n"
@@ -34,7 +35,7 @@ def test_buried_jobs_are_retried_by_queue_or_all_together(cli, queue):
         queue.dispatch("fail").on_queue(name).blocking()
     cli("flush", *APP)
     assert cli("retry-buried", "--queue", "a").out == "Retried 1 buried job.\n"
-    assert cli("retry-buried", *JSON).json == {"retried": 2}
+    assert cli("retry-buried", *JSON).json == {"retried": 2, "skipped": 0}
 
 
 def test_a_paused_queue_runs_nothing_until_it_is_resumed(cli, queue):
@@ -68,3 +69,25 @@ def test_recount_corrects_the_counts_after_rows_were_deleted_by_hand(cli, queue,
     assert queue.stats().blocking()["pending"] == 1
     assert cli("recover", "--recount").code == 0
     assert queue.stats().blocking()["pending"] == 0
+
+
+def test_run_now_ends_a_delay_which_retry_does_not(cli, queue):
+    job_id = queue.dispatch("echo").delay(600).blocking()
+    assert "run_now" in cli("retry", job_id).refusal(1)
+    assert cli("run-now", job_id).out == f"Job {job_id} is due now.\n"
+    assert cli("flush", *APP, *JSON).json["attempts"] == 1
+
+
+def test_a_workflow_is_retried_from_a_step(cli, queue):
+    job_id = queue.dispatch(Review()).blocking()
+    cli("flush", *APP)
+    cli("cancel", job_id)
+    assert cli("retry", job_id, "--from-step", 2).code == 0
+    assert cli("inspect", job_id).row("2")[:4] == ["2", "signal", "verdict", "superseded"]
+
+
+def test_status_names_the_field_that_jobs_wait_for(cli, queue, database):
+    queue.dispatch(Resize(1)).blocking()
+    asyncio.run(database.sql("""update {jobs} set payload = '{{"width": 1, "crop": true}}'"""))
+    cli("flush", *APP)
+    assert "wait for a worker that knows the field 'crop'." in cli("status").out

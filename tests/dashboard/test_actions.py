@@ -19,7 +19,7 @@ async def test_a_job_is_cancelled_retried_and_deleted(app, client):
 async def test_a_delayed_job_can_be_run_now(app, client):
     job_id = await app.dispatch(Double(1)).delay(600)
     assert "Run now" in words(await client.get(f"/jobs/{job_id}"))
-    assert "Run now" not in words(await client.post(f"/jobs/{job_id}/retry"))
+    assert "Run now" not in words(await client.post(f"/jobs/{job_id}/run-now"))
     assert await app.flush() == 1
 
 
@@ -73,3 +73,15 @@ async def test_a_link_cannot_put_its_own_words_in_a_notice(sqlite_app):
     async with visitor(sqlite_app) as client:
         for query in ("done=ring+us", "done=retry-buried&count=ring+us"):
             assert "toast" not in (await client.get(f"/?{query}")).text
+
+
+async def test_an_answer_from_an_old_page_is_refused_and_a_workflow_can_run_again(app, client):
+    job_id = await app.dispatch(Reviewed())
+    await app.flush()
+    assert 'name="step" value="2"' in (await client.get(f"/jobs/{job_id}")).text
+    answer = {"name": "review", "awaited": "review", "step": "2"}
+    sent = [await client.post(f"/jobs/{job_id}/signal", data=answer) for _ in range(2)]
+    assert [response.status_code for response in sent] == [200, 409]
+    await app.flush()
+    again = await client.post(f"/jobs/{job_id}/retry", data={"from_step": "1"})
+    assert "superseded" in words(again).lower()

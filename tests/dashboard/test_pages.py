@@ -161,6 +161,7 @@ async def test_schedules_show_when_they_run(app, client):
     page = words(await client.get("/schedules"))
     assert "0 6 * * * Europe/Berlin" in page
     assert "Every 5m sums" in page
+    assert "No live worker declares it" in page
 
 
 async def test_huge_payloads_and_results_are_cut(app, client):

@@ -15,7 +15,7 @@ PREFIX = "/ops/queue"
 SITE = "http://dashboard.test"
 PAGES = ["/", "/jobs", "/jobs/1", "/workers", "/schedules"]
 CHANGES = [
-    *(f"/jobs/1/{change}" for change in ("retry", "cancel", "delete", "signal")),
+    *(f"/jobs/1/{change}" for change in ("retry", "run-now", "cancel", "delete", "signal")),
     *("/retry-buried", "/pause", "/resume"),
 ]
 

@@ -55,7 +55,7 @@ async def test_an_empty_batch_is_no_error(app):
     [
         ({"payload": {}}, "'handler' is missing"),
         ({"handler": "a", "paylod": {}}, "did you mean 'payload'"),
-        ({"handler": "a", "payload": {"x": {1}}}, "'x'"),
+        ({"handler": "a", "payload": {"x": {1}}}, "payload.x"),
         ({"handler": "a", "delay": -1}, "delay"),
         (Row, "expected a Job"),
         (Row("one"), r"Row\.n"),

@@ -29,7 +29,10 @@ def ordering(request, app, engine, orders):
 
 
 async def effects(app, database):
-    return len(await database.sql("select n from {orders}")), len(await app.jobs(handler="receipt"))
+    return [
+        len(await database.sql("select n from {orders}")),
+        len(await app.jobs(handler="receipt")),
+    ]
 
 
 async def test_leaving_the_block_commits_all_three(app, database, ordering):
@@ -55,7 +58,7 @@ async def test_an_error_in_the_block_commits_none_so_a_retry_writes_once(app, da
 
     await app.dispatch("order")
     assert await app.flush() == 2
-    assert await effects(app, database) == (1, 1)
+    assert await effects(app, database) == [1, 1]
 
 
 async def test_a_timeout_in_the_block_commits_none(app, database, ordering):
@@ -66,7 +69,7 @@ async def test_a_timeout_in_the_block_commits_none(app, database, ordering):
 
     await app.dispatch("order")
     await app.flush()
-    assert (await effects(app, database), await counts(app)) == ((0, 0), {"buried": 1})
+    assert (await effects(app, database), await counts(app)) == ([0, 0], {"buried": 1})
 
 
 async def test_an_error_after_the_block_does_not_run_the_job_again(app, database, ordering):
@@ -79,7 +82,7 @@ async def test_an_error_after_the_block_does_not_run_the_job_again(app, database
 
     job_id = await app.dispatch("order")
     assert await app.flush() == 1
-    assert ((await app.get(job_id)).status, await effects(app, database)) == ("completed", (1, 1))
+    assert ((await app.get(job_id)).status, await effects(app, database)) == ("completed", [1, 1])
 
 
 async def test_a_job_that_was_cancelled_meanwhile_commits_nothing(app, database, ordering):
@@ -96,7 +99,7 @@ async def test_a_job_that_was_cancelled_meanwhile_commits_nothing(app, database,
         await reaches(app, job_id, "processing")
         await app.cancel(job_id)
         await reaches(app, job_id, "cancelled")
-    assert await effects(app, database) == (0, 0)
+    assert await effects(app, database) == [0, 0]
 
 
 async def test_more_handlers_than_connections_take_turns(app, database, ordering):
@@ -107,7 +110,7 @@ async def test_more_handlers_than_connections_take_turns(app, database, ordering
 
     await app.batch([{"handler": "order"}] * 25)
     await app.flush()
-    assert await effects(app, database) == (25, 25)
+    assert await effects(app, database) == [25, 25]
 
 
 async def test_a_dependant_starts_after_a_job_that_completed_itself(app, ordering):

@@ -244,3 +244,18 @@ async def test_a_blocking_dispatch_keeps_its_threads_trace(app, spans):
         return request.get_span_context()
 
     assert await asyncio.to_thread(view) == spans.named("send")[0].parent
+
+
+async def test_a_snooze_from_a_task_group_is_traced_as_a_snooze(app, spans):
+    async def snooze():
+        raise Snooze(60)
+
+    @app.handler("group")
+    async def group(payload):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(snooze())
+
+    await app.dispatch("group")
+    await app.flush()
+    (span,) = spans.named("process")
+    assert (span.attributes[OUTCOME], span.status.status_code) == ("snoozed", StatusCode.UNSET)

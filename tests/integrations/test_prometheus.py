@@ -8,6 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from queuety_async import Bury, ConfigurationError, Snooze, StorageUnavailable
 from queuety_async.integrations.prometheus import QueueCollector, render_metrics, serve_metrics
+from queuety_async.storage.jobs import Claim
+from queuety_async.storage.records import Lease
 from tests.support.queues import advance
 
 
@@ -132,3 +134,20 @@ async def test_an_outage_is_reported_in_place_of_the_figures(sqlite_database, mo
     app = sqlite_database.app()
     monkeypatch.setattr(app, "queues", unavailable)
     assert [(s.name, s.value) for s in (await scrape(app)).samples] == [("queuety_up", 0)]
+
+
+async def test_a_counter_is_zero_before_its_first_attempt(app):
+    app.register("work", work)
+    async with app.worker():
+        value = await scrape(app)
+    assert value("attempts_total", queue="default", handler="work", outcome="buried") == 0
+
+
+async def test_attempts_that_were_lost_with_their_worker_are_counted(app):
+    await app.batch([app.dispatch("work").max_attempts(tries) for tries in (1, 2)])
+    storage = app._runtime.database.storage
+    await storage.write(lambda tx: tx.put([Lease(1, 0, "gone", 1, 0, 0, 0, "{}")]))
+    await storage.exchange({}, Claim(1, 0, 1, 2, ["default"], ["work"]))
+    assert await app.recover() == 2
+    value = await scrape(app)
+    assert [value("attempts_total", outcome=end) for end in ("buried", "retried")] == [1, 1]

@@ -231,7 +231,7 @@ async def test_a_stored_payload_that_no_longer_fits_fails_only_its_own_attempt(a
     await Greet.dispatch("Grace")
     await app.flush()
     assert await counts(app) == {"buried": 1, "completed": 1}
-    assert "$.name" in (await app.get(outdated)).errors[0].message
+    assert "Greet.name" in (await app.get(outdated)).errors[0].message
 
 
 def test_a_class_has_its_importable_name_also_when_its_file_is_run(tmp_path):

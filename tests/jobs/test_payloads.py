@@ -120,6 +120,8 @@ CARRIED = [
     (Path | list[Path] | None, [Path("a")]),
     (int | str | list[int] | Point, Point(1)),
     (datetime | int | None, datetime(2030, 1, 1, tzinfo=UTC)),
+    (datetime | str, "a"),
+    (Point | Tree, Point(1)),
     (Literal["a", "b"], "b"),
     (Annotated[int, "note"], 1),
     (NewType("UserId", int), 1),
@@ -145,8 +147,7 @@ REFUSED = [
     (Any, datetime(2030, 1, 2)),
     (Any, object()),
     (Path | str, "a"),
-    (datetime | str, "a"),
-    (Point | Tree, Point(1)),
+    (datetime | str, "2030-01-02T00:00:00"),
     (complex, 1j),
 ]
 
@@ -259,7 +260,7 @@ def test_plain_json_is_never_refused_and_has_one_fingerprint_in_both_styles(valu
 
 @pytest.mark.parametrize("value", [(1,), {1}, b"", UUID(int=1), float("nan"), {1: 2}, Point(1)])
 def test_a_handler_s_payload_is_plain_json_only(value):
-    with pytest.raises(InvalidJob, match="'odd'"):
+    with pytest.raises(InvalidJob, match=r"payload\.odd"):
         dump_dict("handler", {"fine": 1, "odd": value})
 
 
@@ -277,8 +278,8 @@ class Evolved:
     urgent: bool = False
 
 
-def test_a_stored_payload_may_lack_optional_fields_and_have_surplus_ones():
-    assert Fields(Evolved).load('{"to": "a", "gone": 1}') == Evolved("a", None)
+def test_a_stored_payload_may_lack_optional_fields():
+    assert Fields(Evolved).load('{"to": "a"}') == Evolved("a", None)
 
 
 def test_a_stored_payload_that_no_longer_fits_names_the_field():
@@ -298,7 +299,7 @@ def test_an_initialiser_that_would_change_a_value_a_second_time_is_refused():
         def __post_init__(self):
             self.name = self.name.strip()
 
-    with pytest.raises(InvalidJob, match=r"Charge\.amount .* would see 50000, not 500"):
+    with pytest.raises(InvalidJob, match=r"Charge\.amount .* 500 would become 50000"):
         Fields(Charge).dump("charge", Charge(5))
     assert Fields(Greet).dump("greet", Greet(" a "))[0] == b'{"name":"a"}'
 

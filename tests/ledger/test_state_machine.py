@@ -7,6 +7,7 @@ import asyncio
 import itertools
 import secrets
 from collections import Counter
+from contextlib import suppress
 from functools import partial, wraps
 from typing import NamedTuple
 
@@ -231,9 +232,13 @@ class Machine(RuleBasedStateMachine):
         idle = [(job_id, job) for job_id, job in self.model.jobs.items() if not job.running]
         for job_id, job in choose(idle, pick):
             orphaned = job.status == "cancelled" and self.model.cancelled_parents(job)
-            if job.status == "completed" or orphaned:
+            if job.status in ("completed", "pending") or orphaned:
                 with pytest.raises(InvalidState):
                     await self.app.retry(job_id)
+                if job.status == "pending":
+                    with suppress(InvalidState):  # it is due, and waits for its dependencies
+                        await self.app.run_now(job_id)
+                    job.due = self.model.now
             else:
                 await self.app.retry(job_id)
                 job.status, job.due = "pending", self.model.now

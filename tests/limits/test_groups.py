@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from queuety_async import InvalidJob, Job, JobFailed, Priority
+from queuety_async import InvalidJob, Job, Priority
 from tests.support.latches import Latch, explained, fail, noop
 from tests.support.queues import advance, counts, eventually, reaches
 
@@ -72,10 +72,19 @@ async def test_handlers_share_a_group_and_a_dispatch_call_can_set_it(app):
         await app.result(third)
 
 
-async def test_a_limit_without_a_group_is_ignored(app):
+@pytest.mark.parametrize("style", ["handler", "class"])
+async def test_a_limit_without_a_group_bounds_the_handlers_own_jobs(app, style):
+    class Alone(Job):
+        concurrency_limit = 1
+
+        async def handle(self):
+            await latch._run({})
+
     latch = Latch(app, concurrency_limit=1)
     async with app.worker():
-        await latch.runs(*await app.batch([{"handler": "latch"}] * 3))
+        first, second = await app.batch([Alone() if style == "class" else {"handler": "latch"}] * 2)
+        await explained(app, second, HELD)
+        await latch.runs(first)
         latch.open()
 
 
@@ -138,8 +147,7 @@ async def test_a_worker_holds_no_more_than_its_cost_budget(app):
         latch.release(b)
         await latch.runs(c)
         latch.open()
-        with pytest.raises(JobFailed, match="can never fit the cost_budget of any live worker"):
-            await app.result(await app.dispatch("latch").cost_units(6))
+        await explained(app, await app.dispatch("latch").cost_units(6), "a larger cost_budget")
 
 
 async def test_a_job_that_can_never_fit_is_refused_or_else_buried(app, database):
@@ -240,3 +248,30 @@ async def test_a_free_job_is_claimed_without_wading_through_held_ones(app, datab
 def test_a_nonsensical_limit_is_refused_by_name(sqlite_database, option, arguments, named):
     with pytest.raises(InvalidJob, match=named):
         getattr(sqlite_database.app().dispatch("job"), option)(*arguments)
+
+
+async def test_a_limit_that_a_property_raises_frees_the_jobs_that_it_held(app):
+    plan, running = {"limit": 2}, set()
+
+    @dataclass
+    class Export(Job):
+        number: int
+        concurrency_group = "exports"
+
+        @property
+        def concurrency_limit(self):
+            return plan["limit"]
+
+        async def handle(self):
+            running.add(self.number)
+            await done.wait()
+
+    done = asyncio.Event()
+    async with app.worker():
+        ids = await app.batch([Export(number) for number in range(10)])
+        await explained(app, ids[-1], HELD)
+        await eventually(lambda: len(running) == 2)
+        plan["limit"] = 1000
+        await Export.dispatch(10)
+        await eventually(lambda: len(running) == 11)
+        done.set()

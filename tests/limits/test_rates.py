@@ -69,3 +69,26 @@ async def test_a_snooze_with_a_key_holds_every_job_under_that_key(app):
     await advance(app, 501)
     assert await app.flush() == 2
     assert (await app.get(snoozer)).attempts == 1
+
+
+async def test_a_snooze_of_a_key_that_the_job_has_no_rate_for_is_refused(app):
+    @app.handler("job", rate_limit=(10, 60))
+    async def job(payload):
+        raise Snooze(30, key="provider")
+
+    job_id = await app.dispatch("job")
+    await app.flush()
+    (error,) = (await app.get(job_id)).errors
+    assert "rate_limit = (max, window, 'provider')" in error.message
+    assert not any("snooze" in limit.description for limit in await app.limits())
+
+
+async def test_many_snoozes_of_one_key_show_as_one(app):
+    @app.handler("job", rate_limit=(100, 60, "provider"))
+    async def job(payload):
+        raise Snooze(30, key="provider")
+
+    await app.batch([{"handler": "job"}] * 10)
+    await app.flush()
+    (snooze,) = [limit for limit in await app.limits() if "snooze" in limit.description]
+    assert (snooze.used, snooze.capacity) == (1, 1)

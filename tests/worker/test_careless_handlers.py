@@ -90,7 +90,7 @@ async def test_an_odd_exception_fails_its_own_job_and_reaches_its_hook(app, seen
     assert await counts(app) == {"buried": len(errors), "completed": 1}
     for n, job_id in enumerate(ids):
         (stored,) = (await app.get(job_id)).errors
-        assert stored.type == type(errors[n]).__name__
+        assert stored.type == type(getattr(errors[n], "exceptions", errors[n:])[0]).__name__
         assert len(stored.message) < 5000 and "\x1b" not in stored.message
         assert hooked[n] is errors[n]
 

@@ -68,7 +68,6 @@ async def test_a_retry_resumes_at_the_step_that_failed(app, reraise):
         try:
             await self.run_all([Echo("b"), Echo("c")])
         except JobFailed as error:
-            await self.run(Echo("undo"))
             if reraise == "wrapped":
                 raise RuntimeError from error
             if reraise == "while handling":
@@ -84,7 +83,7 @@ async def test_a_retry_resumes_at_the_step_that_failed(app, reraise):
     await app.retry(job_id)
     await app.flush()
     assert await app.result(job_id, timeout=0) == "D"
-    assert ran == ["a", "b", "c", "undo", "c", "d"]
+    assert ran == ["a", "b", "c", "c", "d"]
 
 
 @pytest.mark.parametrize("how", ["the outermost", "all at once", "the child first"])

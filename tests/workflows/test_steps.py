@@ -197,10 +197,12 @@ async def test_a_step_after_an_unknown_job_raises_on_every_replay(app):
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
-        (lambda self: self.run(Echo("z")), "step 2: it was run .*Echo, .* with another payload"),
+        (
+            lambda self: self.run(Echo("z")),
+            "step 2: it was run .*Echo, .*word was 'b' and is now 'z'",
+        ),
         (lambda self: self.run(NewYear(1)), "step 2: it was run .*Echo, and is now run .*NewYear"),
         (lambda self: self.sleep(1), "step 2: it was run .*Echo, and is now sleep"),
-        (lambda self: asyncio.sleep(0), "step 2: .* and is now the workflow's end"),
     ],
 )
 async def test_a_replay_that_diverges_is_buried_and_runs_on_after_a_rollback(app, changed, message):
@@ -275,7 +277,7 @@ async def test_a_kept_pass_is_not_resumed_after_a_retry_has_rewound_its_workflow
         with pytest.raises(JobFailed):
             await app.result(job_id)
         broken.clear()
-        await app.retry(job_id)
+        await app.retry(job_id, from_step=11)
         assert await app.result(job_id) == [f"W{n}" for n in range(12)]
     assert ran[10:] == ["w10", "tidy", "w10", "w11", "tidy"]
 

@@ -89,6 +89,8 @@ def dispatch(
         raise click.UsageError("--payload and --from cannot be used together")
     # With only a URL to go by, a typo would put the job in a new file that no worker reads.
     sender = Sender(target.load(may_create=bool(target.app)), **options)
+    if target.app:
+        sender.check_name()
     if source is None:
         job_id = asyncio.run(sender.send(payload or {}))
         report(str(job_id), as_json, id=job_id)
@@ -103,10 +105,20 @@ def dispatch(
 @click.option(
     "--payload", type=_explaining(parse_json), metavar="JSON", help="Any JSON value (default null)."
 )
+@click.option(
+    "--step",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Send it only if the workflow is waiting for it at this step.",
+)
 @on_existing_queue
-async def signal(app: "Queuety", job_id: int, name: str, payload: object) -> None:
+async def signal(app: "Queuety", job_id: int, name: str, payload: object, step: int | None) -> None:
     """Send a signal to a workflow."""
-    await app.signal(job_id, name, payload)
+    if await app.is_workflow(job_id) is None:
+        raise click.ClickException(
+            f"job {job_id} is not known to be a workflow: if it is, pass --app or start a worker"
+        )
+    await app.signal(job_id, name, payload, step)
     report(f"Sent the signal {name!r} to job {job_id}.")
 
 

@@ -1,5 +1,6 @@
 """The commands that change jobs and queues."""
 
+import logging
 from typing import TYPE_CHECKING
 
 import click
@@ -19,14 +20,17 @@ if TYPE_CHECKING:
 
 @command("retry", "42")
 @job_id_argument
+@click.option(
+    "--from-step",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Take an ended workflow's steps again from this one, as `inspect` numbers them.",
+)
 @on_existing_queue
-async def retry(app: "Queuety", job_id: int) -> None:
-    """Run a buried or cancelled job again.
-
-    A pending job becomes due now.
-    """
-    await app.retry(job_id)
-    report(f"Retried job {job_id}.")
+async def retry(app: "Queuety", job_id: int, from_step: int | None) -> None:
+    """Run a buried or cancelled job again."""
+    logging.getLogger("queuety_async").addHandler(logging.NullHandler())  # or it is said twice
+    report(await app.retry(job_id, from_step) or f"Retried job {job_id}.")
 
 
 @command("retry-buried", "--queue emails")
@@ -34,9 +38,24 @@ async def retry(app: "Queuety", job_id: int) -> None:
 @format_option
 @on_existing_queue
 async def retry_buried(app: "Queuety", queue: str | None, as_json: bool) -> None:
-    """Retry every buried job."""
+    """Retry the buried jobs.
+
+    Those whose failure a workflow has dealt with are left alone.
+    """
     count = await app.retry_buried(queue)
-    report(f"Retried {counted(count, 'buried job')}.", as_json, retried=count)
+    sentence = f"Retried {counted(count, 'buried job')}."
+    if count.skipped:
+        sentence += f" Left {count.skipped:,} alone, whose failure a workflow has dealt with."
+    report(sentence, as_json, retried=int(count), skipped=count.skipped)
+
+
+@command("run-now", "42")
+@job_id_argument
+@on_existing_queue
+async def run_now(app: "Queuety", job_id: int) -> None:
+    """End a job's delay or backoff, or a workflow's sleep."""
+    await app.run_now(job_id)
+    report(f"Job {job_id} is due now.")
 
 
 @command("cancel", "42")
@@ -117,4 +136,4 @@ async def resume(app: "Queuety", queue: str) -> None:
     report(f"Resumed the queue {queue!r}." if paused else f"The queue {queue!r} was not paused.")
 
 
-COMMANDS = [retry, retry_buried, cancel, delete, recover, purge, pause, resume]
+COMMANDS = [retry, retry_buried, run_now, cancel, delete, recover, purge, pause, resume]

@@ -82,13 +82,16 @@ def show_schedules(schedules: Sequence[ScheduleRecord]) -> None:
                 f"{schedule.cron} ({schedule.tz})"
                 if schedule.cron
                 else f"every {duration(schedule.every)}",
-                schedule.next_run,
+                schedule.next_run if schedule.workers else "not running",
                 schedule.last_run,
                 schedule.last_job_id,
             ]
             for schedule in schedules
         ),
     )
+    if not all(schedule.workers for schedule in schedules):
+        say()
+        say("A schedule runs only while a live worker declares it.", "yellow")
 
 
 def show_limits(limits: Sequence[LimitRecord]) -> None:
@@ -106,7 +109,10 @@ def _warnings(queue: QueueRecord) -> Iterator[str]:
         yield f"The queue {queue.name!r} is paused."
     if queue.workers:
         for handler in queue.unserved_handlers:
-            yield f"No live worker on the queue {queue.name!r} has the handler {handler!r}."
+            if handler not in queue.unserved_reasons:
+                yield f"No live worker on the queue {queue.name!r} has the handler {handler!r}."
     elif pending := queue.counts[JobStatus.PENDING]:
         waiting = counted(pending, "pending job")
         yield f"No live worker serves the queue {queue.name!r}, which has {waiting}."
+    for handler, wanted in queue.unserved_reasons.items():
+        yield f"Jobs of {handler!r} on the queue {queue.name!r} wait for a worker {wanted}."

@@ -76,6 +76,12 @@ class Moves:
             Line("x", "h", "1/1", 1, other_gate),
         ]
 
+    async def test_gates_in_use_are_found_by_prefix(self, storage: Storage) -> None:
+        lines = [("a:1", "q"), ("b:1", "q"), ("b:1", "r"), ("b:2", "q"), ("c:1", "q")]
+        await storage.enqueue([job(stage="parked", gate=g, queue=q) for g, q in lines * 2])
+        assert sorted(await storage.read(lambda tx: tx.gates_in_use("b:"))) == lines[1:4]
+        assert await storage.read(lambda tx: tx.gates_in_use("d:")) == []
+
     async def test_upcoming_work_is_scheduled_or_parked_and_unpaused(
         self, storage: Storage
     ) -> None:

@@ -1,0 +1,528 @@
+
+
+SET statement_timeout = 0;
+SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+
+CREATE SCHEMA released_sample;
+
+CREATE FUNCTION released_sample.exchange(done_ids bigint[], results text[], worker bigint, worker_epoch integer, claim_token bigint, wanted integer, queues text[], plain text[], budgeted text[], avoid text[], max_crashes integer, mark_queue text, mark_priority integer, mark_id bigint) RETURNS TABLE(id bigint, handler text, queue text, priority smallint, payload text, started boolean, attempts integer, due_at double precision, waited double precision, watched boolean, crashes integer, snoozes integer, options text, meta text)
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+#variable_conflict use_column
+declare
+    moment float8;
+    may_claim boolean;
+    archived bigint[];
+    paused text[];
+    picked tid[] := '{}';
+    source text;
+    from_rank integer;
+    from_id bigint;
+begin
+    -- Whoever takes this worker's jobs away takes this lock first, so no claim slips past.
+    perform pg_advisory_xact_lock_shared(worker);
+    select now, array(select queue from "released_sample".pauses),
+        exists (select from "released_sample".workers where id = worker and epoch = worker_epoch)
+    into moment, paused, may_claim from "released_sample".clock;
+
+    if cardinality(done_ids) > 0 then
+        with done as (
+            delete from "released_sample".jobs
+            where id = any(done_ids) and worker_id = worker and status = 'processing'
+                and not watched
+            returning id, fingerprint, created_at, due_at, started_at, parent_id, max_attempts,
+                attempts, crashes, priority, queue, handler, payload, options, meta
+        ), kept as (
+            insert into "released_sample".history (
+                id, fingerprint, created_at, due_at, started_at, finished_at, parent_id,
+                max_attempts, attempts, crashes, priority, status, queue, handler, payload,
+                options, meta, result
+            )
+            select id, fingerprint, created_at, due_at, started_at, moment, parent_id,
+                max_attempts, attempts, crashes, priority, 'completed', queue, handler, payload,
+                options, meta,
+                case when results is not null then results[array_position(done_ids, id)] end
+            from done
+        ), tallied as (
+            insert into "released_sample".tallies (queue, handler, processing, completed)
+            select queue, handler, -count(*), count(*) from done group by queue, handler
+        )
+        select coalesce(array_agg(id), '{}') into archived from done;
+
+        if cardinality(archived) < cardinality(done_ids) then
+            for id in select unnest(done_ids) except select unnest(archived) loop
+                return next;
+            end loop;
+        end if;
+    end if;
+
+    if wanted = 0 or not may_claim then return; end if;
+    foreach source in array queues loop
+        continue when source = any(paused);
+        from_rank := -32768;
+        from_id := 0;
+        if source = mark_queue then
+            -- Step over the running and dead rows before the bookmark, but over no higher priority.
+            from_rank := -mark_priority;
+            from_id := mark_id;
+            picked := picked || array(
+                select ctid from "released_sample".jobs
+                where stage = 'ready' and queue = source and -priority < from_rank
+                    and worker_id is null and crashes <= max_crashes and handler <> all(avoid)
+                order by -priority, id limit wanted - cardinality(picked)
+                for update skip locked
+            );
+        end if;
+        picked := picked || array(
+            select ctid from "released_sample".jobs
+            where stage = 'ready' and queue = source and (-priority, id) > (from_rank, from_id)
+                and worker_id is null and crashes <= max_crashes and handler <> all(avoid)
+            order by -priority, id limit wanted - cardinality(picked)
+            for update skip locked
+        );
+        exit when cardinality(picked) = wanted;
+    end loop;
+    if cardinality(picked) = 0 then return; end if;
+
+    return query
+    with claimed as (
+        update "released_sample".jobs set
+            worker_id = worker,
+            token = claim_token,
+            unique_until = nullif(unique_until, 'started'),
+            (status, attempts, started_at) = (
+                select case when starts then 'processing' else status end,
+                    attempts + starts::integer, case when starts then moment else started_at end
+                from (
+                    select handler = any(plain) and queue <> all(budgeted) and not gated as starts
+                ) as verdict
+            )
+        where ctid = any(picked)
+        returning id, handler, queue, priority, payload, status, attempts, due_at, watched,
+            crashes, snoozes, options, meta
+    ), tallied as (
+        insert into "released_sample".tallies (queue, handler, pending, processing)
+        select queue, handler, -count(*), count(*) from claimed
+        where status = 'processing' group by queue, handler
+    )
+    select id, handler, queue, priority, payload, status = 'processing', attempts, due_at,
+        moment - due_at, watched, crashes, snoozes, options, meta
+    from claimed order by array_position(queues, queue), priority desc, id;
+end $$;
+
+CREATE FUNCTION released_sample.twins(fingerprints bigint[], until text, stays_open boolean) RETURNS TABLE(fingerprint bigint, id bigint, queue text)
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+#variable_conflict use_column
+begin
+    if until = 'started' and stays_open then
+        -- The twin must not start before the caller's changes are there for it to see.
+        return query select twin.* from unnest(fingerprints) as sought, lateral (
+            select fingerprint, id, queue from "released_sample".jobs
+            where fingerprint = sought and status = 'pending' and worker_id is null
+                and (select true from "released_sample".workflows where id = jobs.id) is null
+            limit 1 for key share
+        ) as twin;
+    else
+        return query select twin.* from unnest(fingerprints) as sought, lateral (
+            select fingerprint, id, queue from "released_sample".jobs
+            where fingerprint = sought
+                and status in ('pending', 'processing')
+                and (until = 'finished' or status = 'pending'
+                    and (select true from "released_sample".workflows where id = jobs.id) is null)
+            limit 1
+        ) as twin;
+    end if;
+end $$;
+
+SET default_tablespace = '';
+
+SET default_table_access_method = heap;
+
+CREATE TABLE released_sample.alarms (
+    kind text NOT NULL,
+    subject text NOT NULL COLLATE pg_catalog."C",
+    due_at double precision NOT NULL
+);
+
+CREATE TABLE released_sample.clock_shift (
+    seconds double precision NOT NULL
+);
+
+CREATE VIEW released_sample.clock AS
+ SELECT (date_part('epoch'::text, clock_timestamp()) + clock_shift.seconds) AS now
+   FROM released_sample.clock_shift;
+
+CREATE TABLE released_sample.failures (
+    job_id bigint NOT NULL,
+    slot integer NOT NULL,
+    attempt integer NOT NULL,
+    at double precision NOT NULL,
+    type text NOT NULL,
+    message text NOT NULL,
+    traceback text NOT NULL
+);
+
+CREATE TABLE released_sample.figures (
+    minute bigint NOT NULL,
+    queue text NOT NULL,
+    handler text NOT NULL,
+    data text NOT NULL
+);
+
+CREATE TABLE released_sample.history (
+    id bigint NOT NULL,
+    fingerprint bigint NOT NULL,
+    created_at double precision NOT NULL,
+    due_at double precision NOT NULL,
+    started_at double precision,
+    finished_at double precision NOT NULL,
+    parent_id bigint,
+    max_attempts integer NOT NULL,
+    attempts integer NOT NULL,
+    crashes integer NOT NULL,
+    priority smallint NOT NULL,
+    status text NOT NULL COLLATE pg_catalog."C",
+    queue text NOT NULL COLLATE pg_catalog."C",
+    handler text NOT NULL COLLATE pg_catalog."C",
+    payload text NOT NULL,
+    options text,
+    meta text,
+    result text,
+    note text
+);
+
+CREATE TABLE released_sample.holds (
+    gate text NOT NULL COLLATE pg_catalog."C",
+    units bigint NOT NULL,
+    capacity bigint NOT NULL,
+    job_id bigint,
+    expires_at double precision
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
+
+CREATE TABLE released_sample.jobs (
+    id bigint NOT NULL,
+    fingerprint bigint NOT NULL,
+    created_at double precision NOT NULL,
+    due_at double precision NOT NULL,
+    started_at double precision,
+    promoted_at double precision,
+    worker_id bigint,
+    token bigint,
+    parent_id bigint,
+    max_attempts integer NOT NULL,
+    attempts integer DEFAULT 0 NOT NULL,
+    crashes integer DEFAULT 0 NOT NULL,
+    snoozes integer DEFAULT 0 NOT NULL,
+    blockers integer DEFAULT 0 NOT NULL,
+    priority smallint NOT NULL,
+    gated boolean DEFAULT false NOT NULL,
+    watched boolean DEFAULT false NOT NULL,
+    status text DEFAULT 'pending'::text NOT NULL,
+    stage text NOT NULL COLLATE pg_catalog."C",
+    queue text NOT NULL COLLATE pg_catalog."C",
+    handler text NOT NULL COLLATE pg_catalog."C",
+    gate text COLLATE pg_catalog."C",
+    need text,
+    unique_until text,
+    payload text NOT NULL,
+    options text,
+    meta text
+)
+WITH (fillfactor='45', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_cost_delay='0', vacuum_index_cleanup='on');
+
+ALTER TABLE released_sample.jobs ALTER COLUMN id ADD GENERATED BY DEFAULT AS IDENTITY (
+    SEQUENCE NAME released_sample.jobs_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE released_sample.links (
+    job_id bigint NOT NULL,
+    needs_id bigint NOT NULL,
+    broken integer NOT NULL
+);
+
+CREATE TABLE released_sample.migrations (
+    version integer NOT NULL,
+    applied_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
+CREATE TABLE released_sample.notices (
+    id bigint NOT NULL,
+    kind text NOT NULL,
+    job_id bigint NOT NULL,
+    handler text NOT NULL,
+    worker_id bigint NOT NULL,
+    tries integer NOT NULL
+);
+
+CREATE TABLE released_sample.pauses (
+    queue text NOT NULL
+);
+
+CREATE TABLE released_sample.progress (
+    job_id bigint NOT NULL,
+    done double precision NOT NULL,
+    total double precision,
+    message text
+);
+
+CREATE TABLE released_sample.schedules (
+    name text NOT NULL,
+    spec text NOT NULL,
+    ticked_until double precision NOT NULL,
+    last_tick double precision,
+    last_job_id bigint,
+    declared_at double precision DEFAULT 0 NOT NULL,
+    removed integer DEFAULT 0 NOT NULL
+);
+
+CREATE TABLE released_sample.signals (
+    workflow_id bigint NOT NULL,
+    number integer NOT NULL,
+    name text NOT NULL,
+    payload text NOT NULL
+);
+
+CREATE TABLE released_sample.steps (
+    workflow_id bigint NOT NULL,
+    number integer NOT NULL,
+    slot integer NOT NULL,
+    kind text NOT NULL,
+    name text NOT NULL,
+    fingerprint bigint NOT NULL,
+    job_id bigint,
+    until double precision,
+    status text,
+    value text,
+    note text
+)
+WITH (fillfactor='60');
+
+CREATE TABLE released_sample.superseded_steps (
+    workflow_id bigint NOT NULL,
+    rewind integer NOT NULL,
+    number integer NOT NULL,
+    slot integer NOT NULL,
+    kind text NOT NULL,
+    name text NOT NULL,
+    job_id bigint,
+    until double precision,
+    status text,
+    note text
+);
+
+CREATE TABLE released_sample.tallies (
+    queue text NOT NULL COLLATE pg_catalog."C",
+    handler text NOT NULL COLLATE pg_catalog."C",
+    pending bigint DEFAULT 0 NOT NULL,
+    processing bigint DEFAULT 0 NOT NULL,
+    completed bigint DEFAULT 0 NOT NULL,
+    buried bigint DEFAULT 0 NOT NULL,
+    cancelled bigint DEFAULT 0 NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
+
+CREATE TABLE released_sample.workers (
+    id bigint NOT NULL,
+    epoch integer NOT NULL,
+    host text NOT NULL,
+    pid integer NOT NULL,
+    started_at double precision NOT NULL,
+    seen_at double precision NOT NULL,
+    expires_at double precision NOT NULL,
+    manifest text NOT NULL
+);
+
+CREATE TABLE released_sample.workflows (
+    id bigint NOT NULL,
+    budget bigint,
+    spent bigint NOT NULL,
+    steps integer NOT NULL,
+    fan_out integer NOT NULL,
+    failed_step integer,
+    rewinds integer NOT NULL
+);
+
+INSERT INTO released_sample.clock_shift VALUES (905471.3027911186);
+
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.0404751, 'Bury', 'negative', 'Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 75, in _run
+    value = await definition.handle(attempt)
+            ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
+  File "tests/storage/released/sample.py", line 41, in echo
+    raise Bury("negative")
+queuety_async.jobs.control.Bury: negative
+');
+
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.005097959000295305,"buckets":{"-36":1,"-40":1,"-35":1}},"wait":{"seconds":0.05290579795837402,"buckets":{"-21":2,"-33":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.004529002000026594,"buckets":{"-32":1,"-40":1}},"wait":{"seconds":0.030254840850830078,"buckets":{"-21":1,"-30":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.005097959000295305,"buckets":{"-36":1,"-40":1,"-35":1}},"wait":{"seconds":0.05290579795837402,"buckets":{"-21":2,"-33":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.004529002000026594,"buckets":{"-32":1,"-40":1}},"wait":{"seconds":0.030254840850830078,"buckets":{"-21":1,"-30":1}}}');
+
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.009493, 1800000000.009493, 1800000000.034532, 1800000000.039129, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.009493, 1800000000.009493, 1800000000.034532, 1800000000.0467281, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.0451021, 1800000000.0451021, 1800000000.04793, 1800000000.053215, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true}', NULL, '2', NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.063899, 1800000000.063899, NULL, 1800000000.064671, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
+
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.009493, 1800000000.0497482, 1800000000.054964, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, NULL, '{}', '{"workflow":true}', NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.065215, 1800000000.065215, 1800000000.066046, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":4}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.0670831, 1800000000.0670831, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, NULL, '{"n":5}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.07398, 1800000600.07398, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":6}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.075355, 1800000000.075355, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, 'finished', '{"n":7}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.076101, 1800000000.076101, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":8}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.076101, 1800000000.076101, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":9}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.077248, 1800000000.077248, NULL, 1800000000.077248, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.077248, 1800000000.077248, NULL, 1800000000.077248, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.077248, 1800000000.077248, NULL, 1800000000.077248, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+
+INSERT INTO released_sample.links VALUES (11, 10, 0);
+
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 20:28:48.66306+00');
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-04 20:28:48.66306+00');
+
+INSERT INTO released_sample.pauses VALUES ('paused');
+
+INSERT INTO released_sample.progress VALUES (1, 1, 1, NULL);
+INSERT INTO released_sample.progress VALUES (2, 1, 1, NULL);
+INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
+
+INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL);
+INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL);
+
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -2, 2, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 0, 0, 0, 1);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('paused', 'sample.echo', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 3, 0, 0, 0, 0);
+
+INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}');
+
+INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0);
+
+SELECT pg_catalog.setval('released_sample.jobs_id_seq', 14, true);
+
+ALTER TABLE ONLY released_sample.alarms
+    ADD CONSTRAINT alarms_pkey PRIMARY KEY (kind, subject);
+
+ALTER TABLE ONLY released_sample.failures
+    ADD CONSTRAINT failures_pkey PRIMARY KEY (job_id, slot);
+
+ALTER TABLE ONLY released_sample.figures
+    ADD CONSTRAINT figures_pkey PRIMARY KEY (minute, queue, handler);
+
+ALTER TABLE ONLY released_sample.history
+    ADD CONSTRAINT history_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY released_sample.jobs
+    ADD CONSTRAINT jobs_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY released_sample.links
+    ADD CONSTRAINT links_pkey PRIMARY KEY (job_id, needs_id);
+
+ALTER TABLE ONLY released_sample.migrations
+    ADD CONSTRAINT migrations_pkey PRIMARY KEY (version);
+
+ALTER TABLE ONLY released_sample.notices
+    ADD CONSTRAINT notices_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY released_sample.pauses
+    ADD CONSTRAINT pauses_pkey PRIMARY KEY (queue);
+
+ALTER TABLE ONLY released_sample.progress
+    ADD CONSTRAINT progress_pkey PRIMARY KEY (job_id);
+
+ALTER TABLE ONLY released_sample.schedules
+    ADD CONSTRAINT schedules_pkey PRIMARY KEY (name);
+
+ALTER TABLE ONLY released_sample.signals
+    ADD CONSTRAINT signals_pkey PRIMARY KEY (workflow_id, number);
+
+ALTER TABLE ONLY released_sample.steps
+    ADD CONSTRAINT steps_pkey PRIMARY KEY (workflow_id, number, slot);
+
+ALTER TABLE ONLY released_sample.superseded_steps
+    ADD CONSTRAINT superseded_steps_pkey PRIMARY KEY (workflow_id, rewind, number, slot);
+
+ALTER TABLE ONLY released_sample.workers
+    ADD CONSTRAINT workers_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY released_sample.workflows
+    ADD CONSTRAINT workflows_pkey PRIMARY KEY (id);
+
+CREATE INDEX alarms_due ON released_sample.alarms USING btree (due_at);
+
+CREATE INDEX history_children ON released_sample.history USING btree (parent_id, id) WHERE (parent_id IS NOT NULL);
+
+CREATE INDEX history_labelled ON released_sample.history USING btree (id) WHERE (meta IS NOT NULL);
+
+CREATE INDEX history_unhappy ON released_sample.history USING btree (status, id) WHERE (status <> 'completed'::text);
+
+CREATE INDEX holds_by_gate ON released_sample.holds USING btree (gate);
+
+CREATE INDEX holds_by_job ON released_sample.holds USING btree (job_id) WHERE (job_id IS NOT NULL);
+
+CREATE INDEX holds_expiring ON released_sample.holds USING btree (expires_at) WHERE (expires_at IS NOT NULL);
+
+CREATE INDEX jobs_children ON released_sample.jobs USING btree (parent_id, id) WHERE (parent_id IS NOT NULL);
+
+CREATE INDEX jobs_in_line ON released_sample.jobs USING btree (gate, queue, ((- priority)), id) WHERE (gate IS NOT NULL);
+
+CREATE INDEX jobs_labelled ON released_sample.jobs USING btree (id) WHERE (meta IS NOT NULL);
+
+CREATE INDEX jobs_ready ON released_sample.jobs USING btree (queue, ((- priority)), id) WHERE (stage = 'ready'::text);
+
+CREATE INDEX jobs_scheduled ON released_sample.jobs USING btree (due_at) WHERE (stage = 'scheduled'::text);
+
+CREATE INDEX jobs_twins ON released_sample.jobs USING btree (fingerprint);
+
+CREATE UNIQUE INDEX jobs_unique ON released_sample.jobs USING btree (fingerprint, unique_until) WHERE (unique_until IS NOT NULL);
+
+CREATE INDEX links_needed ON released_sample.links USING btree (needs_id, broken);
+
+CREATE INDEX notices_by_job ON released_sample.notices USING btree (job_id);
+
+CREATE INDEX notices_by_worker ON released_sample.notices USING btree (worker_id, handler);
+
+CREATE INDEX steps_by_job ON released_sample.steps USING btree (job_id) WHERE (job_id IS NOT NULL);
+
+CREATE INDEX superseded_steps_by_job ON released_sample.superseded_steps USING btree (job_id) WHERE (job_id IS NOT NULL);
+
