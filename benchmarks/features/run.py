@@ -8,12 +8,13 @@ from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks import machine
 from benchmarks.databases import Databases
-from benchmarks.features import commands, crowds, flows, links, processes, scale, wide
+from benchmarks.features import commands, crowds, flows, limited, links, processes, scale, wide
 from benchmarks.features.kit import Figure, Scenario
 
 SCENARIOS: dict[str, Scenario] = {
     **crowds.SCENARIOS,
     **flows.SCENARIOS,
+    **limited.SCENARIOS,
     **processes.SCENARIOS,
     **scale.SCENARIOS,
     **wide.SCENARIOS,
