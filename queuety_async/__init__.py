@@ -15,8 +15,11 @@ from queuety_async.admin.records import (
 )
 from queuety_async.app import Queuety
 from queuety_async.codec import to_plain
+from queuety_async.definitions.control import Bury, Snooze
+from queuety_async.definitions.options import Priority
+from queuety_async.definitions.outcome import Outcome, OutcomeKind
 from queuety_async.dispatch.batch import Batch, Chain
-from queuety_async.dispatch.deferred import Deferred
+from queuety_async.dispatch.failure_handler import FailureHandler
 from queuety_async.dispatch.pending import PendingJob
 from queuety_async.errors import (
     AttemptError,
@@ -35,13 +38,11 @@ from queuety_async.errors import (
     StorageUnavailable,
     WorkerLost,
 )
-from queuety_async.jobs.control import Bury, Snooze
-from queuety_async.jobs.handler import FailureHandler, Handler
+from queuety_async.jobs.handler import Handler
 from queuety_async.jobs.job import Job
 from queuety_async.jobs.middleware import CallNext, Middleware
-from queuety_async.jobs.options import Priority
-from queuety_async.jobs.outcome import Outcome, OutcomeKind
 from queuety_async.jobs.running import RunningJob, current_job
+from queuety_async.runtime.deferred import Deferred
 from queuety_async.runtime.meter import Activity, Histogram
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import JobStatus

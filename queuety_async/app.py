@@ -7,24 +7,25 @@ from datetime import tzinfo
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 from queuety_async.admin.api import Admin
+from queuety_async.definitions import registry
+from queuety_async.definitions.layers import checked_middleware
+from queuety_async.definitions.timing import Timing
 from queuety_async.dispatch.batch import Batch, Chain, Item
-from queuety_async.dispatch.inline import run_inline
-from queuety_async.dispatch.order import order_of
 from queuety_async.dispatch.pending import PendingJob
 from queuety_async.errors import InvalidState
-from queuety_async.integrations import lifespans
-from queuety_async.jobs import registry
+from queuety_async.inserts.request import request_of
+from queuety_async.jobs.inline import run_inline
 from queuety_async.jobs.job import Job
-from queuety_async.jobs.middleware import Middleware, checked_middleware
-from queuety_async.ledger.manifest import ALL_QUEUES
+from queuety_async.jobs.middleware import Middleware
 from queuety_async.runtime.runtime import Resources, Runtime
 from queuety_async.schedules.schedule import declare
-from queuety_async.schedules.timing import Timing
 from queuety_async.settings import Settings, SettingValues, load_settings
 from queuety_async.storage import backends
-from queuety_async.testing.queue import TestQueue, rehearse
+from queuety_async.testing.queue import TestQueue, open_test_queue
+from queuety_async.transitions.worker_info import ALL_QUEUES
 from queuety_async.values import Duration
-from queuety_async.worker.worker import Queues, Worker, checked_manifest
+from queuety_async.worker import lifespans
+from queuety_async.worker.worker import Queues, Worker, checked_info
 
 T = TypeVar("T")
 
@@ -130,7 +131,7 @@ class Queuety(Admin):
 
     def dispatch(self, job: Job[Any] | str, payload: Mapping[str, Any] | None = None) -> PendingJob:
         """A job, or a handler's name and a payload. Set its options, then await it for its id."""
-        return PendingJob(order_of(self._runtime.registry, job, payload), self._runtime)
+        return PendingJob(request_of(self._runtime.registry, job, payload), self._runtime)
 
     def batch(self, items: Iterable[Item]) -> Batch:
         """Many jobs, stored all together or not at all. Await it for their ids, in order."""
@@ -146,13 +147,13 @@ class Queuety(Admin):
     async def dispatch_sync(self, job: str, payload: Mapping[str, Any] | None = None) -> Any: ...
     async def dispatch_sync(self, job: object, payload: object = None) -> Any:
         """Call `handle` here and now, with no row, worker or middleware, and give its value."""
-        return await run_inline(self._runtime, order_of(self._runtime.registry, job, payload))
+        return await run_inline(self._runtime, request_of(self._runtime.registry, job, payload))
 
     def worker(
         self, queues: Queues = None, concurrency: int = 100, cost_budget: int | None = None
     ) -> Worker:
         """A worker for `async with`. Earlier queues drain first, and "*" stands for all."""
-        return Worker(self._runtime, checked_manifest(queues, concurrency, cost_budget))
+        return Worker(self._runtime, checked_info(queues, concurrency, cost_budget))
 
     async def flush(self, queues: Queues = None, wait: bool = False, concurrency: int = 100) -> int:
         """Run what is due until none is left, and give the number of attempts.
@@ -171,8 +172,8 @@ class Queuety(Admin):
         worker: bool = True,
     ) -> Callable[[Any], AbstractAsyncContextManager[None]]:
         """For FastAPI and Starlette: opens the app and, unless `worker` is false, runs a worker."""
-        manifest = checked_manifest(queues, concurrency, cost_budget)
-        return lifespans.lifespan(self._runtime, manifest if worker else None)
+        info = checked_info(queues, concurrency, cost_budget)
+        return lifespans.lifespan(self._runtime, info if worker else None)
 
     def cleanup_ctx(
         self,
@@ -187,4 +188,4 @@ class Queuety(Admin):
 
     def testing(self, state: object = None) -> AbstractAsyncContextManager[TestQueue]:
         """For tests: swap in an empty database in memory, whose jobs run only when flushed."""
-        return rehearse(self._runtime, state)
+        return open_test_queue(self._runtime, state)

@@ -14,11 +14,11 @@ from queuety_async.storage.jobs import Claim, ClaimedJob, Exchanged, NewJob
 from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T, Transaction
 from queuety_async.storage.toolkit import driver_connection, read_migrations, topics_of
 from queuety_postgres.address import parse_address
-from queuety_postgres.inspecting import Inspecting
-from queuety_postgres.moving import IDLE_TIMEOUT, Moving
+from queuety_postgres.inserts import Inserts, insert_jobs
 from queuety_postgres.pool import DRIVER_ERRORS, MISSING_SCHEMA, Pool
-from queuety_postgres.producing import Producing, insert_jobs
+from queuety_postgres.queries import Queries
 from queuety_postgres.session import Row, Session, in_schema
+from queuety_postgres.transitions import IDLE_TIMEOUT, Transitions
 from queuety_postgres.wakeups import Wakeups, notify
 
 # Plans are pinned to the indexes, since a queue's statistics are always out of date.
@@ -44,7 +44,7 @@ where locktype = 'advisory' and (classid, objid, objsubid) = ($1, $2, 2) and gra
 _COORDINATING, _MIGRATING = 0x71756501, 0x71756502  # advisory lock classes
 
 
-class PostgresTransaction(Producing, Moving, Inspecting):
+class PostgresTransaction(Inserts, Transitions, Queries):
     """The statements of a procedure, on one session."""
 
 

@@ -22,12 +22,12 @@ from queuety_sqlite.connection import (
     joining,
     on_its_thread,
 )
-from queuety_sqlite.exchanging import Exchanging
-from queuety_sqlite.inspecting import Inspecting
+from queuety_sqlite.exchange import Exchange
+from queuety_sqlite.inserts import Inserts
 from queuety_sqlite.location import parse_location
-from queuety_sqlite.moving import Moving
-from queuety_sqlite.producing import Producing
+from queuety_sqlite.queries import Queries
 from queuety_sqlite.session import Session
+from queuety_sqlite.transitions import Transitions
 from queuety_sqlite.wakeups import Wakeups
 
 _OLDEST_SQLITE = (3, 38)  # JSON functions built in
@@ -35,7 +35,7 @@ _MIGRATION_WAIT = 600
 _RENEW = "update queuety_workers set seen_at = ?2, expires_at = ?2 + ?3 where id = ?1 returning id"
 
 
-class SqliteTransaction(Producing, Exchanging, Moving, Inspecting):
+class SqliteTransaction(Inserts, Exchange, Transitions, Queries):
     """The statements of a procedure, on one session."""
 
 

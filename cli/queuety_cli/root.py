@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from queuety_cli import failures
-from queuety_cli.commands import dispatching, looking, operating, steering, working
+from queuety_cli.commands import actions, dispatching, operating, queries, working
 
 PROGRAM = "queuety-async"
 
@@ -16,8 +16,8 @@ PROGRAM = "queuety-async"
     commands=[
         *working.COMMANDS,
         *dispatching.COMMANDS,
-        *looking.COMMANDS,
-        *steering.COMMANDS,
+        *queries.COMMANDS,
+        *actions.COMMANDS,
         *operating.COMMANDS,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

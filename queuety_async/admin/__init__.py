@@ -1,1 +1,1 @@
-"""Looking at the queue and steering it."""
+"""Inspecting and managing the queue."""

@@ -1,11 +1,11 @@
-"""The looking and steering calls of `Queuety`. Each is awaited, or takes `.blocking()`."""
+"""The calls that inspect and manage jobs of `Queuety`. Each is awaited, or takes `.blocking()`."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from queuety_async import values
-from queuety_async.admin import explain, looking, overview, steering, workflows
+from queuety_async.admin import actions, explain, overview, queries, workflows
 from queuety_async.admin.records import (
     Dependencies,
     JobRecord,
@@ -17,9 +17,9 @@ from queuety_async.admin.records import (
     WorkerRecord,
     WorkflowRecord,
 )
-from queuety_async.dispatch.deferred import Call, Deferred
 from queuety_async.errors import ConfigurationError
 from queuety_async.runtime import Runtime
+from queuety_async.runtime.deferred import Call, Deferred
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.values import Duration
 
@@ -29,7 +29,7 @@ class Admin:
 
     def get(self, job_id: int) -> Deferred[JobRecord]:
         """One job. Like every call that takes an id, it raises `JobNotFound` for an unknown one."""
-        return Call(self._runtime, lambda db: looking.get_job(self._runtime, db, job_id))
+        return Call(self._runtime, lambda db: queries.get_job(self._runtime, db, job_id))
 
     def jobs(
         self,
@@ -46,8 +46,8 @@ class Admin:
 
         A payload or result whose JSON is longer than `cut_at` comes as a str: its start.
         """
-        query = looking.checked_query(status, queue, handler, meta, parent, limit, before, cut_at)
-        return Call(self._runtime, lambda db: looking.find_jobs(self._runtime, db, query))
+        query = queries.checked_query(status, queue, handler, meta, parent, limit, before, cut_at)
+        return Call(self._runtime, lambda db: queries.find_jobs(self._runtime, db, query))
 
     def stats(self, queue: str | None = None) -> Deferred[dict[JobStatus | str, int]]:
         """The number of jobs of every status."""
@@ -59,11 +59,11 @@ class Admin:
 
     def result(self, job_id: int, timeout: Duration | None = None) -> Deferred[Any]:
         """Wait for a job's return value. Raises `JobFailed` or, at `timeout`, `ResultTimeout`."""
-        return Call(self._runtime, lambda db: looking.result(self._runtime, db, job_id, timeout))
+        return Call(self._runtime, lambda db: queries.result(self._runtime, db, job_id, timeout))
 
     def dependencies(self, job_id: int) -> Deferred[Dependencies]:
         """The jobs that it still waits for, and those that wait for it."""
-        return Call(self._runtime, lambda db: looking.dependencies(db, job_id))
+        return Call(self._runtime, lambda db: queries.dependencies(db, job_id))
 
     def workflow(self, job_id: int) -> Deferred[WorkflowRecord | None]:
         """A workflow's steps and budget; None for a job that has taken no step."""
@@ -101,43 +101,43 @@ class Admin:
         With `from_step`, an ended workflow takes its steps again from that one. If the job is the
         child of a workflow that no longer waits for it, the answer is a sentence that says so.
         """
-        return Call(self._runtime, lambda db: steering.retry(db, job_id, from_step))
+        return Call(self._runtime, lambda db: actions.retry(db, job_id, from_step))
 
     def retry_buried(self, queue: str | None = None) -> Deferred[RetryCount]:
         """Retry the buried jobs, except those whose failure a workflow has dealt with."""
-        return Call(self._runtime, lambda db: steering.retry_buried(db, queue))
+        return Call(self._runtime, lambda db: actions.retry_buried(db, queue))
 
     def run_now(self, job_id: int) -> Deferred[None]:
         """End a pending job's delay or backoff, or a workflow's sleep."""
-        return Call(self._runtime, lambda db: steering.run_now(db, job_id))
+        return Call(self._runtime, lambda db: actions.run_now(db, job_id))
 
     def cancel(self, job_id: int) -> Deferred[None]:
         """Cancel a pending or running job, and all that waits on it."""
-        return Call(self._runtime, lambda db: steering.cancel(db, job_id))
+        return Call(self._runtime, lambda db: actions.cancel(db, job_id))
 
     def delete(self, job_id: int) -> Deferred[None]:
         """Remove a job that is not running, and cancel all that waits on it."""
-        return Call(self._runtime, lambda db: steering.delete(db, job_id))
+        return Call(self._runtime, lambda db: actions.delete(db, job_id))
 
     def pause(self, queue: str) -> Deferred[None]:
         """Start no more of a queue's jobs. Running ones go on, and dispatching still works."""
-        return Call(self._runtime, lambda db: steering.pause(db, queue))
+        return Call(self._runtime, lambda db: actions.pause(db, queue))
 
     def resume(self, queue: str) -> Deferred[None]:
         """Undo `pause`."""
-        return Call(self._runtime, lambda db: steering.resume(db, queue))
+        return Call(self._runtime, lambda db: actions.resume(db, queue))
 
     def recover(self) -> Deferred[int]:
         """Take back the jobs of workers whose leases have expired, and give their number."""
-        return Call(self._runtime, steering.recover)
+        return Call(self._runtime, actions.recover)
 
     def recount(self) -> Deferred[None]:
         """Correct the counts after rows were changed by hand. It reads every job."""
-        return Call(self._runtime, steering.recount)
+        return Call(self._runtime, actions.recount)
 
     def purge(self, older_than_days: float | None = None) -> Deferred[int]:
         """Remove old completed and cancelled jobs, and give their number."""
-        return Call(self._runtime, lambda db: steering.purge(self._runtime, db, older_than_days))
+        return Call(self._runtime, lambda db: actions.purge(self._runtime, db, older_than_days))
 
     def signal(
         self, workflow_id: int, name: str, payload: object = None, step: int | None = None
@@ -146,5 +146,5 @@ class Admin:
 
         With `step`, it is refused unless the workflow is waiting for it at that step.
         """
-        send = partial(steering.signal, self._runtime)
+        send = partial(actions.signal, self._runtime)
         return Call(self._runtime, lambda db: send(db, workflow_id, name, payload, step))

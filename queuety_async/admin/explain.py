@@ -1,23 +1,23 @@
 """Why a job is not running, in one sentence."""
 
 from queuety_async import values
-from queuety_async.admin.looking import standing_of
+from queuety_async.admin.queries import summary_of
 from queuety_async.admin.workflows import awaited_by
-from queuety_async.ledger.manifest import live_manifests
 from queuety_async.limits.demands import UNFIT, Demand, describe, is_snooze, read_unfit
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Link, Pause, among
+from queuety_async.transitions.worker_info import live_workers
 
 
 async def explain(tx: Transaction, job_id: int) -> str:
-    standing = await standing_of(tx, job_id)
-    if standing.status != JobStatus.PENDING:
+    summary = await summary_of(tx, job_id)
+    if summary.status != JobStatus.PENDING:
         (stored,) = await tx.jobs(JobQuery(1, ids=[job_id]))
-        if standing.status == JobStatus.PROCESSING:
+        if summary.status == JobStatus.PROCESSING:
             return f"Job {job_id} is running its attempt {stored.attempts}."
         why = f" ({stored.note.splitlines()[0]})" if stored.note else ""
-        return f"Job {job_id} is {standing.status}{why}."
+        return f"Job {job_id} is {summary.status}{why}."
     (job,) = await tx.find(JobState, among("id", [job_id]))
     now = await tx.now()
     reasons = [
@@ -50,7 +50,7 @@ async def _own_reason(tx: Transaction, job: JobState, now: float) -> str | None:
 
 async def _unmet_dependency(tx: Transaction, job: JobState) -> str | None:
     links = await tx.find(Link, among("job_id", [job.id]), limit=1000)
-    statuses = {s.id: s.status for s in await tx.standings([link.needs_id for link in links])}
+    statuses = {s.id: s.status for s in await tx.summaries([link.needs_id for link in links])}
     unmet = [(link.needs_id, statuses.get(link.needs_id, "gone")) for link in links]
     unmet = [(parent, status) for parent, status in unmet if status != JobStatus.COMPLETED]
     if not unmet:
@@ -69,9 +69,9 @@ async def _unmet_dependency(tx: Transaction, job: JobState) -> str | None:
 async def _queue_reason(tx: Transaction, job: JobState, now: float) -> str | None:
     if await tx.find(Pause, among("queue", [job.queue])):
         return f"is on the queue {job.queue!r}, which is paused"
-    serving = [m for m in (await live_manifests(tx, now)).values() if m.serves(job.queue)]
+    serving = [m for m in (await live_workers(tx, now)).values() if m.serves(job.queue)]
     if not serving:
         return f"has no live worker for its queue {job.queue!r}"
-    if not any(manifest.name_for(job.handler) for manifest in serving):
+    if not any(info.name_for(job.handler) for info in serving):
         return f"has no live worker for its handler {job.handler!r}"
     return None

@@ -15,7 +15,6 @@ from queuety_async.admin.records import (
     WorkerRecord,
 )
 from queuety_async.errors import ConfigurationError, StorageUnavailable
-from queuety_async.ledger.manifest import ALL_QUEUES, live_manifests, read_manifest
 from queuety_async.limits.demands import UNFIT, Demand, describe, is_limit, is_snooze, read_unfit
 from queuety_async.runtime import Database, Runtime
 from queuety_async.runtime.meter import ALL_TIME, Activity, read_activity
@@ -23,14 +22,15 @@ from queuety_async.schedules.schedule import read_spec
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import (
-    Figures,
     Lease,
+    MetricsRow,
     Pause,
+    ScheduleRow,
     Tally,
-    Timetable,
     among,
     at_least,
 )
+from queuety_async.transitions.worker_info import ALL_QUEUES, live_workers, read_info
 
 MAX_MINUTES = 7 * 24 * 60
 
@@ -47,8 +47,8 @@ async def queues(tx: Transaction) -> list[QueueRecord]:
         tallies[tally.queue].append(tally)
     paused = {pause.queue for pause in await tx.find(Pause)}
     oldest = await tx.ready_queues()
-    manifests = (await live_manifests(tx, now)).values()
-    served = {queue for manifest in manifests for queue in manifest.queues} - {ALL_QUEUES}
+    infos = (await live_workers(tx, now)).values()
+    served = {queue for info in infos for queue in info.queues} - {ALL_QUEUES}
     used = {name for name, own in tallies.items() if any(_by_status(own).values())}
     unfit: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for gate, queue in await tx.gates_in_use(UNFIT):
@@ -59,14 +59,12 @@ async def queues(tx: Transaction) -> list[QueueRecord]:
             counts=_by_status(tallies[name]),
             paused=name in paused,
             oldest_wait=None if (due_at := oldest.get(name)) is None else max(now - due_at, 0),
-            workers=sum(manifest.serves(name) for manifest in manifests),
+            workers=sum(info.serves(name) for info in infos),
             unserved_handlers=sorted(
                 tally.handler
                 for tally in tallies[name]
                 if tally.handler in unfit[name]
-                or (
-                    tally.pending > 0 and not any(m.can_run(name, tally.handler) for m in manifests)
-                )
+                or (tally.pending > 0 and not any(m.can_run(name, tally.handler) for m in infos))
             ),
             unserved_reasons=unfit[name],
         )
@@ -81,16 +79,16 @@ async def workers(tx: Transaction) -> list[WorkerRecord]:
             id=lease.id,
             host=lease.host,
             pid=lease.pid,
-            queues=list(manifest.queues),
-            concurrency=manifest.concurrency,
-            cost_budget=manifest.cost_budget,
-            handlers=sorted(manifest.handlers),
+            queues=list(info.queues),
+            concurrency=info.concurrency,
+            cost_budget=info.cost_budget,
+            handlers=sorted(info.handlers),
             started_at=values.instant(lease.started_at),
             last_seen=values.instant(lease.seen_at),
             alive=lease.expires_at > now,
         )
         for lease in sorted(await tx.find(Lease), key=lambda lease: lease.started_at)
-        for manifest in [read_manifest(lease)]
+        for info in [read_info(lease)]
     ]
 
 
@@ -120,13 +118,13 @@ async def metrics(database: Database, minutes: int | None) -> Metrics:
     if minutes is not None and values.count("minutes", minutes, ConfigurationError) > MAX_MINUTES:
         raise ConfigurationError(f"minutes must be at most {MAX_MINUTES}: a week is what is kept")
 
-    async def read(tx: Transaction) -> tuple[range, list[Figures]]:
+    async def read(tx: Transaction) -> tuple[range, list[MetricsRow]]:
         if minutes is None:
-            return range(0), await tx.find(Figures, among("minute", [ALL_TIME]))
+            return range(0), await tx.find(MetricsRow, among("minute", [ALL_TIME]))
         current = int(await tx.now() // 60)
         # The present minute has only begun, so one more is read to cover the whole period.
         period = range(current - minutes, current + 1)
-        return period, await tx.find(Figures, at_least("minute", period.start))
+        return period, await tx.find(MetricsRow, at_least("minute", period.start))
 
     with suppress(StorageUnavailable):
         await database.meter.save()
@@ -135,7 +133,7 @@ async def metrics(database: Database, minutes: int | None) -> Metrics:
     return await anyio.to_thread.run_sync(_summed, minutes, period, rows)
 
 
-def _summed(minutes: int | None, period: range, rows: Iterable[Figures]) -> Metrics:
+def _summed(minutes: int | None, period: range, rows: Iterable[MetricsRow]) -> Metrics:
     by_minute: defaultdict[int, Activity] = defaultdict(Activity)
     by_kind: defaultdict[tuple[str, str], Activity] = defaultdict(Activity)
     for row in rows:
@@ -154,12 +152,12 @@ def _summed(minutes: int | None, period: range, rows: Iterable[Figures]) -> Metr
 
 async def schedules(runtime: Runtime, tx: Transaction) -> list[ScheduleRecord]:
     now = await tx.now()
-    rows = {row.name: row for row in await tx.find(Timetable)}
-    manifests = (await live_manifests(tx, now)).values()
-    running = Counter(name for manifest in manifests for name in manifest.schedules)
+    rows = {row.name: row for row in await tx.find(ScheduleRow)}
+    infos = (await live_workers(tx, now)).values()
+    running = Counter(name for info in infos for name in info.schedules)
     # With no code and no worker to ask, the best answer is what has been declared before.
     declared_before = {name for name, row in rows.items() if not row.removed}
-    known = running.keys() & rows.keys() if manifests or runtime.schedules else declared_before
+    known = running.keys() & rows.keys() if infos or runtime.schedules else declared_before
     specs = {name: read_spec(rows[name]) for name in known}
     specs |= {name: schedule.spec for name, schedule in runtime.schedules.items()}
     return [
@@ -178,7 +176,7 @@ async def schedules(runtime: Runtime, tx: Transaction) -> list[ScheduleRecord]:
         )
         for name in sorted(specs)
         if (spec := specs[name]) is not None
-        for row in [rows.get(name) or Timetable(name, "", now)]
+        for row in [rows.get(name) or ScheduleRow(name, "", now)]
     ]
 
 

@@ -1,11 +1,11 @@
-"""What the looking calls return."""
+"""What the inspecting calls return."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from queuety_async.definitions.options import Priority
 from queuety_async.errors import AttemptError
-from queuety_async.jobs.options import Priority
 from queuety_async.runtime.meter import Activity
 from queuety_async.storage.jobs import JobStatus
 

@@ -1,26 +1,26 @@
-"""Looking at workflows."""
+"""Inspecting workflows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from queuety_async import values
-from queuety_async.admin.looking import standing_of
+from queuety_async.admin.queries import summary_of
 from queuety_async.admin.records import StepRecord, WorkflowRecord
-from queuety_async.jobs.options import read_asked_leniently
-from queuety_async.ledger.manifest import live_manifests
-from queuety_async.ledger.outcomes import StepKind
-from queuety_async.ledger.revival import REVIVABLE
-from queuety_async.ledger.steps import OVER_BUDGET, REFUSED
+from queuety_async.definitions.options import read_options_leniently
 from queuety_async.runtime import Runtime
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Flow, Signal, Step, SupersededStep, among
+from queuety_async.storage.records import Signal, Step, SupersededStep, WorkflowRow, among
+from queuety_async.transitions.reports import StepKind
+from queuety_async.transitions.revival import REVIVABLE
+from queuety_async.transitions.steps import OVER_BUDGET, REFUSED
+from queuety_async.transitions.worker_info import live_workers
 
 
 async def workflow(tx: Transaction, job_id: int) -> WorkflowRecord | None:
-    await standing_of(tx, job_id)
-    if not (flows := await tx.find(Flow, among("id", [job_id]))):
+    await summary_of(tx, job_id)
+    if not (flows := await tx.find(WorkflowRow, among("id", [job_id]))):
         return None
     (flow,) = flows
     own, now = among("workflow_id", [job_id]), await tx.now()
@@ -36,22 +36,22 @@ async def workflow(tx: Transaction, job_id: int) -> WorkflowRecord | None:
 
 async def is_workflow(runtime: Runtime, tx: Transaction, job_id: int) -> bool | None:
     """Return None if neither the job's producer, this process nor a live worker has its code."""
-    job = await standing_of(tx, job_id)
-    if await tx.find(Flow, among("id", [job.id])):
+    job = await summary_of(tx, job_id)
+    if await tx.find(WorkflowRow, among("id", [job.id])):
         return True
     if (code := runtime.registry.find(job.handler)) is not None:
         return code.is_workflow
     (stored,) = await tx.jobs(JobQuery(1, ids=[job.id], cut_at=1))
-    if read_asked_leniently(stored.options).workflow:
+    if read_options_leniently(stored.options).workflow:
         return True
-    manifests = (await live_manifests(tx, await tx.now())).values()
-    answers = [name in m.workflows for m in manifests if (name := m.name_for(job.handler))]
+    infos = (await live_workers(tx, await tx.now())).values()
+    answers = [name in m.workflows for m in infos if (name := m.name_for(job.handler))]
     return any(answers) if answers else None
 
 
 async def awaited_by(tx: Transaction, job: JobState) -> str | None:
     """What a suspended workflow waits for, to follow "Job 7"."""
-    for flow in await tx.find(Flow, among("id", [job.id])):
+    for flow in await tx.find(WorkflowRow, among("id", [job.id])):
         latest = among("workflow_id", [job.id]), among("number", [flow.steps - 1])
         for step in await tx.find(Step, *latest, limit=1):
             until = step.until and values.instant(step.until).isoformat(" ", "seconds")

@@ -1,1 +1,1 @@
-"""From a dispatch call to a stored job."""
+"""The dispatch calls: one job, a batch and a chain."""

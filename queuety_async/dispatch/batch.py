@@ -1,35 +1,48 @@
 """Many jobs in one commit: a batch, and a chain, whose links run one after another."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+from contextlib import ExitStack
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from queuety_async import values
-from queuety_async.dispatch.deferred import Deferred
-from queuety_async.dispatch.enqueue import CHUNK_JOBS
-from queuety_async.dispatch.order import Order, order_by_name, order_for
-from queuety_async.dispatch.pending import PendingJob, checked_connection, checked_meta, option
+from queuety_async.definitions.catalog import FAILURE_HANDLERS
+from queuety_async.definitions.options import Priority
+from queuety_async.definitions.registry import Registry
+from queuety_async.dispatch.failure_handler import FailureHandler
+from queuety_async.dispatch.pending import (
+    PendingJob,
+    checked_connection,
+    checked_meta,
+    hooked,
+    option,
+)
+from queuety_async.dispatch.sending import send_many
 from queuety_async.errors import InvalidJob
-from queuety_async.jobs.catalog import FAILURE_HANDLERS
-from queuety_async.jobs.context import current_runtime
-from queuety_async.jobs.handler import FailureHandler
-from queuety_async.jobs.options import Priority
-from queuety_async.jobs.registry import Registry
-
-if TYPE_CHECKING:
-    from queuety_async.jobs.job import Job
-    from queuety_async.runtime import Runtime
+from queuety_async.inserts.enqueue import CHUNK_JOBS
+from queuety_async.inserts.request import JobRequest, request_by_name, request_for
+from queuety_async.runtime import Runtime
+from queuety_async.runtime.context import current_runtime
+from queuety_async.runtime.deferred import Deferred
 
 T = TypeVar("T")
-Item: TypeAlias = "Job[Any] | PendingJob[Any] | Mapping[str, Any]"
+
+
+class JobLike(Protocol):
+    """An instance of `Job`."""
+
+    def failed(self, exception: BaseException) -> object: ...
+
+
+Item: TypeAlias = JobLike | PendingJob[Any] | Mapping[str, Any]
 
 _ITEM_KEYS = frozenset(("handler", "payload", "queue", "priority", "delay", "max_attempts"))
 
 
-def order_from_item(registry: Registry, item: object) -> Order:
+def request_from_item(registry: Registry, item: object) -> JobRequest:
     if type(item) is not dict and hasattr(item, "handler_aliases") and not isinstance(item, type):
-        return order_for(item)
+        return request_for(item)
     if type(item) is dict or isinstance(item, Mapping):
-        return _order_from_dict(registry, item)
+        return _request_from_dict(registry, item)
     if not isinstance(item, PendingJob):
         raise InvalidJob(f"expected a Job, a PendingJob or a dict, not {values.brief(item)}")
     item._used = True
@@ -40,23 +53,23 @@ def order_from_item(registry: Registry, item: object) -> Order:
     return item._hand_over()
 
 
-def _order_from_dict(registry: Registry, item: Mapping[Any, Any]) -> Order:
+def _request_from_dict(registry: Registry, item: Mapping[Any, Any]) -> JobRequest:
     if not _ITEM_KEYS.issuperset(item):
         key = next(key for key in item if key not in _ITEM_KEYS)
         raise InvalidJob(f"unknown key {key!r}; {values.suggestion(key, _ITEM_KEYS)}")
     if "handler" not in item:
         raise InvalidJob("the key 'handler' is missing")
-    order = order_by_name(registry, item["handler"], item.get("payload"))
+    request = request_by_name(registry, item["handler"], item.get("payload"))
     if len(item) > 2 or "payload" not in item:
         if (queue := item.get("queue")) is not None:
-            order.queue = values.queue_name("queue", queue)
+            request.queue = values.queue_name("queue", queue)
         if (priority := item.get("priority")) is not None:
-            order.priority = Priority.of(priority).value
+            request.priority = Priority.of(priority).value
         if (delay := item.get("delay")) is not None:
-            order.delay = values.seconds("delay", delay)
+            request.delay = values.seconds("delay", delay)
         if (attempts := item.get("max_attempts")) is not None:
-            order.asking().max_attempts = values.count("max_attempts", attempts)
-    return order
+            request.stored_options().max_attempts = values.count("max_attempts", attempts)
+    return request
 
 
 class _Several(Deferred[T]):
@@ -82,18 +95,21 @@ class _Several(Deferred[T]):
         runtime = self.runtime or current_runtime()
         at_hand = self._items if isinstance(self._items, list | tuple) else ()
         try:
-            return await runtime.dispatcher.send_many(
-                self._orders(runtime), self._connection, listed=0 < len(at_hand) < CHUNK_JOBS
-            )
+            with ExitStack() as hooks:
+                requests = self._requests(runtime)
+                if runtime.dispatch_hooks:
+                    requests = (hooked(runtime, request, hooks) for request in requests)
+                listed = 0 < len(at_hand) < CHUNK_JOBS
+                return await send_many(runtime, requests, self._connection, listed=listed)
         except BaseException:
             for item in at_hand:
                 if isinstance(item, PendingJob):
                     item._used = True
             raise
 
-    def _orders(self, runtime: "Runtime") -> Iterator[Order]:
+    def _requests(self, runtime: "Runtime") -> Iterator[JobRequest]:
         registry = runtime.registry
-        return (order_from_item(registry, item) for item in self._items)
+        return (request_from_item(registry, item) for item in self._items)
 
 
 class Batch(_Several[list[int]]):
@@ -150,16 +166,16 @@ class Chain(_Several[int]):
             raise InvalidJob("a chain needs at least one job")
         return ids[0]
 
-    def _orders(self, runtime: "Runtime") -> Iterator[Order]:
-        for position, order in enumerate(super()._orders(runtime)):
-            order.follows = position > 0
-            if order.follows and order.unique:
+    def _requests(self, runtime: "Runtime") -> Iterator[JobRequest]:
+        for position, request in enumerate(super()._requests(runtime)):
+            request.follows = position > 0
+            if request.follows and request.unique:
                 raise InvalidJob("only a chain's first link can be unique(): a twin would not wait")
-            order.queue = order.queue or self._queue
-            if order.priority is None:
-                order.priority = self._priority
+            request.queue = request.queue or self._queue
+            if request.priority is None:
+                request.priority = self._priority
             if self._meta:
-                order.meta = self._meta | (order.meta or {})
+                request.meta = self._meta | (request.meta or {})
             if self._catch:
-                order.asking().catch = self._catch
-            yield order
+                request.stored_options().catch = self._catch
+            yield request

@@ -1,23 +1,23 @@
 """A job on its way: options are set on it, and awaiting it stores it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, cast
+from typing import Any, Concatenate, Literal, ParamSpec, Self, cast
 
 from typing_extensions import TypeVar
 
 from queuety_async import codec, values
-from queuety_async.dispatch.deferred import Deferred
-from queuety_async.dispatch.order import Order
+from queuety_async.definitions import options
+from queuety_async.definitions.options import DEFAULT_QUEUE, Priority
+from queuety_async.dispatch.sending import send
 from queuety_async.errors import InvalidJob, InvalidState
-from queuety_async.jobs import options
-from queuety_async.jobs.context import CURRENT_JOB, current_runtime
-from queuety_async.jobs.options import DEFAULT_QUEUE, Priority
+from queuety_async.inserts.request import JobRequest
+from queuety_async.runtime import Runtime
+from queuety_async.runtime.context import CURRENT_JOB, current_runtime
+from queuety_async.runtime.deferred import Deferred
 from queuety_async.values import Duration
-
-if TYPE_CHECKING:
-    from queuety_async.runtime import Runtime
 
 Id = TypeVar("Id", default=int)
 Builder = TypeVar("Builder", bound=Deferred[Any])
@@ -60,12 +60,12 @@ class PendingJob(Deferred[Id]):
     connection: Any = None
     _skipped = False
 
-    def __init__(self, order: Order | None, runtime: "Runtime | None" = None) -> None:
+    def __init__(self, request: JobRequest | None, runtime: "Runtime | None" = None) -> None:
         self.runtime = runtime
-        if order is None:
+        if request is None:
             self._skipped = True
-            order = Order("nothing", b"{}", 0, None)
-        self._order = order
+            request = JobRequest("nothing", b"{}", 0, None)
+        self._request = request
         if (job := CURRENT_JOB.get()) is not None and job.in_workflow:
             self._used = True  # a suspension drops those that are still to be run
 
@@ -75,62 +75,62 @@ class PendingJob(Deferred[Id]):
     @property
     def handler(self) -> str:
         """The handler's name."""
-        return self._order.handler
+        return self._request.handler
 
     @property
     def queue(self) -> str:
         """The queue that it will go to, as things stand."""
-        order = self._order
-        declared = order.definition and order.definition.declared(order.instance)[0].queue
-        return order.queue or declared or DEFAULT_QUEUE
+        request = self._request
+        declared = request.definition and request.definition.declared(request.instance)[0].queue
+        return request.queue or declared or DEFAULT_QUEUE
 
     @option
     def on_queue(self, name: str) -> Self:
         """Send it to this queue."""
-        self._order.queue = values.queue_name("queue", name)
+        self._request.queue = values.queue_name("queue", name)
         return self
 
     @option
     def with_priority(self, priority: Priority | int | str) -> Self:
         """Start it before the queue's jobs of lower priority."""
-        self._order.priority = Priority.of(priority).value
+        self._request.priority = Priority.of(priority).value
         return self
 
     @option
     def delay(self, duration: Duration) -> Self:
         """Start it no sooner than this long from now."""
-        self._order.delay, self._order.at = values.seconds("delay", duration), None
+        self._request.delay, self._request.at = values.seconds("delay", duration), None
         return self
 
     @option
     def at(self, instant: datetime) -> Self:
         """Start it no sooner than this aware datetime."""
-        self._order.delay, self._order.at = None, values.timestamp("at()", instant)
+        self._request.delay, self._request.at = None, values.timestamp("at()", instant)
         return self
 
     @option
     def max_attempts(self, count: int) -> Self:
         """Run it this many times at most, the first included. A class's `tries` wins over it."""
-        self._order.asking().max_attempts = values.count("max_attempts", count)
+        self._request.stored_options().max_attempts = values.count("max_attempts", count)
         return self
 
     @option
     def timeout(self, duration: Duration) -> Self:
         """End each attempt after this long."""
-        self._order.asking().timeout = values.positive_seconds("timeout", duration)
+        self._request.stored_options().timeout = values.positive_seconds("timeout", duration)
         return self
 
     @option
     def with_meta(self, /, **labels: str) -> Self:
         """Label it, and every job that is dispatched from it."""
-        self._order.meta = (self._order.meta or {}) | checked_meta(labels)
+        self._request.meta = (self._request.meta or {}) | checked_meta(labels)
         return self
 
     @option
     def unique(
         self, key: str | int | None = None, until: Literal["finished", "started"] = "finished"
     ) -> Self:
-        """Give the id of an unfinished job with this handler and payload, or `key`, if any.
+        """Return the id of an unfinished job with this handler and payload, or `key`, if any.
 
         With `until="started"`, a job that is already running does not count.
         """
@@ -139,8 +139,8 @@ class PendingJob(Deferred[Id]):
         if key is not None:
             if not isinstance(key, str | int) or key == "":
                 raise InvalidJob(f"a unique key must be a string or int, not {values.brief(key)}")
-            self._order.fingerprint = codec.fingerprint(self.handler, ascii(format(key)))
-        self._order.unique = until
+            self._request.fingerprint = codec.fingerprint(self.handler, ascii(format(key)))
+        self._request.unique = until
         return self
 
     @option
@@ -149,20 +149,22 @@ class PendingJob(Deferred[Id]):
         for parent in (job_id, *job_ids):
             if isinstance(parent, bool) or not isinstance(parent, int) or abs(parent) > MAX_JOB_ID:
                 raise InvalidJob(f"after() takes job ids, not {values.brief(parent)}")
-        asked = self._order.asking()
+        asked = self._request.stored_options()
         asked.after = tuple(dict.fromkeys((*asked.after, job_id, *job_ids)))
         return self
 
     @option
     def rate_limit(self, max: int, window: Duration, key: str | None = None) -> Self:
         """Start at most `max` jobs of this handler, or of `key`, in any `window`."""
-        self._order.asking().rate_limit = options.rate_limit("rate_limit", (max, window, key))
+        self._request.stored_options().rate_limit = options.rate_limit(
+            "rate_limit", (max, window, key)
+        )
         return self
 
     @option
     def concurrency_group(self, name: str, limit: int | None = None) -> Self:
         """Run at most `limit` jobs of this group at once, across all workers."""
-        asked = self._order.asking()
+        asked = self._request.stored_options()
         asked.concurrency_group = values.name("concurrency_group", name)
         if limit is not None:
             asked.concurrency_limit = values.count("the limit of concurrency_group", limit)
@@ -171,7 +173,7 @@ class PendingJob(Deferred[Id]):
     @option
     def cost_units(self, units: int) -> Self:
         """Count it as this much against the budgets of its queue, group, worker and workflow."""
-        self._order.asking().cost_units = values.count("cost_units", units)
+        self._request.stored_options().cost_units = values.count("cost_units", units)
         return self
 
     @option
@@ -191,22 +193,39 @@ class PendingJob(Deferred[Id]):
             return cast(Id, None)
         return super().blocking()
 
-    def _hand_over(self) -> Order:
-        """Give the job to a batch, a chain or a workflow, which will store it."""
+    def _hand_over(self) -> JobRequest:
+        """Return the job to a batch, a chain or a workflow, which will store it."""
         if self._begun:
             raise InvalidJob(f"{self!r} was already awaited, or is already in a batch")
         self._used = self._begun = True
         self._answer = InvalidState(
             f"{self!r} is part of a batch, chain or workflow: await that, or make another"
         )
-        return self._order
+        return self._request
 
     async def _perform(self) -> Id:
         if self._skipped:
             return cast(Id, None)
         runtime = self.runtime or current_runtime()
-        ids = await runtime.dispatcher.send(self._order, self.connection)
+        if not runtime.dispatch_hooks:
+            ids = await send(runtime, self._request, self.connection)
+        else:
+            with ExitStack() as hooks:
+                ids = await send(runtime, hooked(runtime, self._request, hooks), self.connection)
         return ids[0]  # type: ignore[return-value]
+
+
+def hooked(runtime: Runtime, request: JobRequest, hooks: ExitStack) -> JobRequest:
+    """Show a request to the app's middleware, and enter the context managers that those give."""
+    if runtime.dispatch_hooks:
+        given, request.meta = request.meta, None
+        pending: PendingJob[int] = PendingJob(request, runtime)
+        pending._used = True
+        for hook in runtime.dispatch_hooks:
+            if isinstance(around := hook(pending), AbstractContextManager):
+                hooks.enter_context(around)
+        request.meta = (request.meta or {}) | (given or {})
+    return request
 
 
 def checked_connection(connection: object) -> object:

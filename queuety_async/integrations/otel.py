@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from queuety_async.definitions.outcome import Outcome, OutcomeKind
 from queuety_async.dispatch.pending import MAX_META_VALUE, PendingJob
 from queuety_async.integrations.extras import needs_extra
 from queuety_async.jobs.middleware import CallNext, Middleware
-from queuety_async.jobs.outcome import Outcome, OutcomeKind
 from queuety_async.jobs.running import RunningJob
-from queuety_async.ledger.outcomes import ErrorText
+from queuety_async.transitions.reports import ErrorText
 
 with needs_extra("otel"):
     from opentelemetry import context, propagate, trace

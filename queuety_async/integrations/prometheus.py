@@ -6,7 +6,6 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import product
-from typing import TYPE_CHECKING
 
 from anyio import to_thread
 
@@ -14,17 +13,16 @@ from queuety_async.admin.records import Metrics, QueueRecord, WorkerRecord
 from queuety_async.errors import StorageUnavailable
 from queuety_async.integrations.extras import needs_extra
 from queuety_async.integrations.listening import binding
-from queuety_async.ledger.manifest import ALL_QUEUES
 from queuety_async.runtime.meter import METRIC_LABELS, Histogram
 from queuety_async.storage.jobs import JobStatus
+from queuety_async.transitions.worker_info import ALL_QUEUES
 
 with needs_extra("prometheus"):
     from prometheus_client import CollectorRegistry, Metric, generate_latest, start_http_server
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
     from prometheus_client.registry import Collector
 
-if TYPE_CHECKING:
-    from queuety_async.app import Queuety
+from queuety_async.app import Queuety
 
 __all__ = ["CONTENT_TYPE", "QueueCollector", "render_metrics", "serve_metrics"]
 

@@ -1,1 +1,1 @@
-"""What users define: jobs, handlers, their options and their payloads."""
+"""The classes that users subclass, and the running job."""

@@ -1,9 +1,8 @@
 """The handler style: a name, and a payload that is a dict."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from queuety_async.jobs.catalog import FAILURE_HANDLERS
 from queuety_async.jobs.middleware import Middleware
 
 
@@ -25,20 +24,3 @@ class Handler:
     def middleware(self) -> Sequence[Middleware]:
         """What wraps this handler's attempts, outermost first."""
         return ()
-
-
-class FailureHandler:
-    """What a chain's `catch` calls when one of its links is buried.
-
-    Define `handle(self)`, `handle(self, job)` or `handle(self, job, exception)`, where `job` is
-    the link's `JobRecord`.
-    """
-
-    if TYPE_CHECKING:
-
-        def handle(self, *args: Any, **kwargs: Any) -> object: ...
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        if hasattr(cls, "handle"):
-            FAILURE_HANDLERS.add(cls)

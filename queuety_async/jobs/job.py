@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec
 
 from typing_extensions import TypeVar
 
+from queuety_async.definitions.attributes import check_class
+from queuety_async.definitions.catalog import JOB_CLASSES
 from queuety_async.dispatch.batch import Chain, Item
-from queuety_async.dispatch.order import order_for
 from queuety_async.dispatch.pending import PendingJob
 from queuety_async.errors import InvalidJob
-from queuety_async.jobs.attributes import check_class
-from queuety_async.jobs.catalog import JOB_CLASSES
+from queuety_async.inserts.request import request_for
 from queuety_async.jobs.middleware import Middleware
 
 P = ParamSpec("P")
@@ -57,21 +57,21 @@ class Job(Generic[Result]):
     @classmethod
     def dispatch(cls: Callable[P, "Job[Any]"], /, *args: P.args, **kwargs: P.kwargs) -> PendingJob:
         """A job made of these arguments. Set its options, then await it for its id."""
-        return PendingJob(order_for(_construct(cls, *args, **kwargs)))
+        return PendingJob(request_for(_construct(cls, *args, **kwargs)))
 
     @classmethod
     def dispatch_if(
         cls: Callable[P, "Job[Any]"], condition: object, /, *args: P.args, **kwargs: P.kwargs
     ) -> PendingJob[int | None]:
         """Like `dispatch` if `condition` is true. Otherwise awaiting it gives None."""
-        return PendingJob(order_for(_construct(cls, *args, **kwargs)) if condition else None)
+        return PendingJob(request_for(_construct(cls, *args, **kwargs)) if condition else None)
 
     @classmethod
     def dispatch_unless(
         cls: Callable[P, "Job[Any]"], condition: object, /, *args: P.args, **kwargs: P.kwargs
     ) -> PendingJob[int | None]:
         """Like `dispatch` if `condition` is false. Otherwise awaiting it gives None."""
-        return PendingJob(None if condition else order_for(_construct(cls, *args, **kwargs)))
+        return PendingJob(None if condition else request_for(_construct(cls, *args, **kwargs)))
 
     @classmethod
     def with_chain(cls, links: Iterable[Item]) -> Chain:

@@ -3,44 +3,29 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from queuety_async import codec, values
-from queuety_async.dispatch.deferred import Call, Deferred, Nothing
+from queuety_async.definitions.options import read_options
+from queuety_async.definitions.policy import Policy
 from queuety_async.errors import InvalidJob, InvalidState
-from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.jobs.options import read_asked
-from queuety_async.storage.jobs import ClaimedJob
+from queuety_async.runtime import Database
+from queuety_async.runtime.context import CURRENT_JOB, JobContext
+from queuety_async.runtime.deferred import Call, Deferred, Nothing
 from queuety_async.storage.records import ProgressReport
 
-if TYPE_CHECKING:
-    from queuety_async.jobs.policy import Policy
-    from queuety_async.runtime import Database, Runtime
 
-
-class RunningJob:
+class RunningJob(JobContext):
     """The attempt that is under way. Handlers get it from `current_job()`."""
 
     #: The `Job` or `Handler` whose `handle` is running; None for a function.
     instance: Any = None
-    #: What the app's `resources` yielded.
-    state: Any = None
 
-    runtime: "Runtime"
-    row: ClaimedJob
-    policy: "Policy"
-    connection: Any = None  # of the open `transaction()` block
+    policy: Policy
     committed = False
-    in_workflow = False
-    caller_id: int | None = None  # of the job that runs this one by `dispatch_sync`
     threads = 0  # that are running its code
     _payload: Any = None
     unwritten_progress: ProgressReport | None = None
-
-    @property
-    def id(self) -> int:
-        """The job's id; 0 under `dispatch_sync`."""
-        return self.row.id
 
     @property
     def handler(self) -> str:
@@ -76,14 +61,9 @@ class RunningJob:
         return payload
 
     @property
-    def meta(self) -> dict[str, str]:
-        """Its labels, which the jobs that it dispatches inherit."""
-        return {} if self.row.meta is None else codec.decode(self.row.meta)
-
-    @property
     def scheduled_for(self) -> datetime:
         """The tick of the schedule that made it, or else the time that it fell due."""
-        return values.instant(read_asked(self.row.options).scheduled_for or self.row.due_at)
+        return values.instant(read_options(self.row.options).scheduled_for or self.row.due_at)
 
     def progress(
         self, done: float, total: float | None = None, message: str | None = None
@@ -130,6 +110,6 @@ class RunningJob:
 
 def current_job() -> RunningJob:
     """The job that this code runs in, also from its threads and tasks."""
-    if (job := CURRENT_JOB.get()) is None:
+    if not isinstance(job := CURRENT_JOB.get(), RunningJob):
         raise InvalidState("current_job() works only inside a running job")
     return job

@@ -5,8 +5,8 @@ job that it holds stays pending and uses neither an attempt nor a worker's slot.
 from collections.abc import Iterable
 
 from queuety_async import values
+from queuety_async.definitions.options import rate_limit
 from queuety_async.jobs.middleware import CallNext, Middleware
-from queuety_async.jobs.options import rate_limit
 from queuety_async.limits import demands
 from queuety_async.limits.demands import Demand
 from queuety_async.values import Duration

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from queuety_async.dispatch.outbox import Outbox
-from queuety_async.dispatch.shared_commit import SharedCommit, patiently
 from queuety_async.errors import InvalidJob
+from queuety_async.inserts.batcher import InsertBatcher
+from queuety_async.inserts.shared_commit import SharedCommit, patiently
 from queuety_async.runtime.endings import Endings
 from queuety_async.runtime.meter import Meter
 from queuety_async.runtime.tallies import Tallies
@@ -29,14 +29,13 @@ class Database:
         self.endings = Endings(storage)
         self.meter = Meter(storage)
         self.tallies = Tallies(storage)
-        self.outbox = Outbox(storage, self.tallies.count_commit)
+        self.inserts = InsertBatcher(storage, self.tallies.count_commit)
         self.progress = SharedCommit(self._write_progress)
-        self._lent: list[Any] = []
         self._joining: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     async def close(self) -> None:
         try:
-            for writer in (self.outbox, self.progress, self.tallies):
+            for writer in (self.inserts, self.progress, self.tallies):
                 await writer.drain()
         finally:
             await self.endings.close()
@@ -62,11 +61,7 @@ class Database:
         """A transaction for a handler: on a connection of ours, or on its SQLAlchemy session."""
         if session is None:
             async with self.storage.begin() as connection:
-                self._lent.append(connection)
-                try:
-                    yield connection
-                finally:
-                    self._lent.remove(connection)
+                yield connection
             return
         if not inspect.iscoroutinefunction(getattr(session, "commit", None)):
             raise InvalidJob("transaction() takes nothing, or an async SQLAlchemy session")
@@ -76,9 +71,6 @@ class Database:
         except BaseException:
             await session.rollback()
             raise
-
-    def lent(self, connection: Any) -> bool:
-        return connection in self._lent
 
     async def _write_progress(self, reports: Sequence[ProgressReport]) -> list[None]:
         latest = {report.job_id: report for report in reports}

@@ -75,9 +75,9 @@ class Endings:
 
     async def _look(self, ids: Collection[int]) -> None:
         async def ended(tx: Transaction) -> dict[int, StoredJob | None]:
-            standings = await tx.standings(ids)
-            found: dict[int, StoredJob | None] = dict.fromkeys({*ids} - {s.id for s in standings})
-            if done := [s.id for s in standings if s.finished_at is not None]:
+            summaries = await tx.summaries(ids)
+            found: dict[int, StoredJob | None] = dict.fromkeys({*ids} - {s.id for s in summaries})
+            if done := [s.id for s in summaries if s.finished_at is not None]:
                 found.update((job.id, job) for job in await tx.jobs(JobQuery(len(done), ids=done)))
             return found
 

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 
 import msgspec
 
+from queuety_async.definitions.outcome import OutcomeKind
 from queuety_async.errors import StorageUnavailable
-from queuety_async.jobs.outcome import OutcomeKind
 from queuety_async.storage.protocol import Storage, Transaction
-from queuety_async.storage.records import Figures, among
+from queuety_async.storage.records import MetricsRow, among
 
 ALL_TIME = 0
 _DEFERRING = (OutcomeKind.SNOOZED, OutcomeKind.SUSPENDED, OutcomeKind.INTERRUPTED)
@@ -111,7 +111,7 @@ class Meter:
         """False if there was nothing to save."""
         if gathered := self._take():
             try:
-                await self._storage.coordinate(lambda tx: add_figures(tx, gathered))
+                await self._storage.coordinate(lambda tx: add_metrics(tx, gathered))
             except StorageUnavailable as error:
                 if not error.maybe_stored:
                     for kind, activity in gathered.items():
@@ -128,14 +128,14 @@ class Meter:
         return gathered
 
 
-async def add_figures(tx: Transaction, gathered: Gathered) -> None:
+async def add_metrics(tx: Transaction, gathered: Gathered) -> None:
     minutes = (ALL_TIME, int(await tx.now() // 60))
     handlers = {handler for _, handler in gathered}
-    stored = await tx.find(Figures, among("minute", minutes), among("handler", handlers))
+    stored = await tx.find(MetricsRow, among("minute", minutes), among("handler", handlers))
     before = {(row.minute, row.queue, row.handler): row.data for row in stored}
     await tx.put(
         [
-            Figures(minute, *kind, _sum(before.get((minute, *kind), "{}"), activity))
+            MetricsRow(minute, *kind, _sum(before.get((minute, *kind), "{}"), activity))
             for minute in minutes
             for kind, activity in gathered.items()
         ]

@@ -3,60 +3,51 @@
 import asyncio
 import inspect
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 from msgspec.structs import astuple
 
 from queuety_async.codec.encoding import SIZE_LIMITS
-from queuety_async.dispatch.dispatcher import Dispatcher
-from queuety_async.dispatch.draft import Draft
+from queuety_async.definitions.definition import Definition, forget_classes
+from queuety_async.definitions.layers import Layer, defines
+from queuety_async.definitions.options import NO_OPTIONS, Options
+from queuety_async.definitions.policy import Policy, Tries, resolve
+from queuety_async.definitions.registry import Registry
+from queuety_async.definitions.schedule import Schedule
 from queuety_async.errors import ConfigurationError, InvalidState
-from queuety_async.jobs.context import OPEN_RUNTIMES
-from queuety_async.jobs.definition import Definition, forget_classes
-from queuety_async.jobs.middleware import Middleware
-from queuety_async.jobs.options import NOTHING_ASKED, Options
-from queuety_async.jobs.policy import Policy, Tries, resolve
-from queuety_async.jobs.registry import Registry
 from queuety_async.runtime.database import Database
 from queuety_async.runtime.portal import Portal
 from queuety_async.settings import Settings
 from queuety_async.storage.backends import ensure_schema, storage_for
 from queuety_async.storage.protocol import Procedure, Storage
 
-if TYPE_CHECKING:
-    from queuety_async.schedules.schedule import Schedule
-
 T = TypeVar("T")
 Resources = Callable[[], AbstractAsyncContextManager[Any]]
 
 _UNKNOWN_CODE = (Options(), Tries(None, False))
 _MAX_CACHED_POLICIES = 10_000
+OPEN_RUNTIMES: set["Runtime"] = set()
 _OPTION_COUNT = len(Options.__struct_fields__)
-
-
-class Rehearsal(Protocol):
-    """What `app.testing()` puts in place."""
-
-    state: Any
-
-    def record(self, drafts: Iterable[Draft], ids: Sequence[int]) -> None: ...
 
 
 class Runtime:
     def __init__(
-        self, settings: Settings, middleware: Sequence[Middleware], resources: Resources | None
+        self, settings: Settings, middleware: Sequence[Layer], resources: Resources | None
     ) -> None:
         self.settings = settings
         self.middleware = middleware
         self.resources = _checked_resources(resources)
         self.registry = Registry()
         self.schedules: dict[str, Schedule] = {}
-        self.dispatcher = Dispatcher(self)
+        self.dispatch_hooks = [m.dispatching for m in middleware if defines(type(m), "dispatching")]
         self.portal = Portal(self.opened)
-        self.rehearsal: Rehearsal | None = None
+        self.make_storage: Callable[[Settings], Storage] = storage_for
+        self.inline_state: Any = None  # for `dispatch_sync` outside a job
+        self.embeds_workers = True  # in the lifespans that ask for one
+        self.is_default = False  # among several open apps
         # Connections belong to the event loop that made them, so each loop opens its own.
         self.databases: dict[asyncio.AbstractEventLoop, Database] = {}
         self._opening: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
@@ -84,8 +75,7 @@ class Runtime:
         async with self._opening.setdefault(loop, asyncio.Lock()):
             if loop not in self.databases:
                 self.databases[loop] = await self._connect()
-                OPEN_RUNTIMES.add(self)
-                SIZE_LIMITS[self] = self.settings.max_payload_bytes
+                self.update_registration()
             self.databases[loop].users += 1
             return self.databases[loop]
 
@@ -96,15 +86,18 @@ class Runtime:
             if self.databases.get(database.loop) is database:
                 del self.databases[database.loop]
             self._opening.pop(database.loop, None)
-            if not self.is_open and not self.rehearsal:
-                self.unregister()
+            self.update_registration()
             with anyio.CancelScope(shield=True):
                 await database.close()
 
-    def unregister(self) -> None:
-        """Stop counting as an open app, for dispatches that name none."""
-        OPEN_RUNTIMES.discard(self)
-        SIZE_LIMITS.pop(self, None)
+    def update_registration(self) -> None:
+        """A dispatch that names no app looks among the open ones."""
+        if self.is_open:
+            OPEN_RUNTIMES.add(self)
+            SIZE_LIMITS[self] = self.settings.max_payload_bytes
+        else:
+            OPEN_RUNTIMES.discard(self)
+            SIZE_LIMITS.pop(self, None)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Database]:
@@ -138,7 +131,7 @@ class Runtime:
 
     async def transact(self, connection: Any, procedure: Procedure[T]) -> T:
         """Run a procedure in the caller's transaction, if there is one, or else in its own."""
-        if connection is not None and (not self.rehearsal or self.database.lent(connection)):
+        if connection is not None:
             return await self.database.join(connection, procedure)
         return await self.call(lambda database: database.write(procedure))
 
@@ -153,10 +146,10 @@ class Runtime:
         asked: Options,
         declared: Options,
         tries: Tries,
-        middleware: Sequence[Middleware] = (),
+        middleware: Sequence[Layer] = (),
     ) -> Policy:
         shared = not (definition and definition.varies)
-        key = definition, handler, queue, asked is NOTHING_ASKED or astuple(asked)[:_OPTION_COUNT]
+        key = definition, handler, queue, asked is NO_OPTIONS or astuple(asked)[:_OPTION_COUNT]
         if shared and (policy := self._policies.get(key)) is not None:
             return policy
         layers = (*self.middleware, *middleware)
@@ -178,7 +171,7 @@ class Runtime:
 
     def _storage(self) -> Storage:
         other = next(filter(_usable, tuple(self.databases.values())), None)
-        return storage_for(self.settings) if other is None else other.storage.sibling()
+        return self.make_storage(self.settings) if other is None else other.storage.sibling()
 
 
 def _checked_resources(resources: Resources | None) -> Resources | None:

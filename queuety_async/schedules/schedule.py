@@ -1,4 +1,4 @@
-"""A declared schedule, and the procedure that enqueues its ticks."""
+"""Declaring a schedule, and enqueueing its ticks."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -8,38 +8,25 @@ import msgspec
 from msgspec.structs import replace
 
 from queuety_async import values
-from queuety_async.dispatch.draft import Draft
-from queuety_async.dispatch.order import Order, order_for, order_of
+from queuety_async.definitions.definition import define_class
+from queuety_async.definitions.schedule import Schedule, Spec
+from queuety_async.definitions.timing import Timing
+from queuety_async.dispatch.drafting import draft
+from queuety_async.dispatch.pending import hooked
 from queuety_async.errors import InvalidJob
-from queuety_async.jobs.definition import define_class
+from queuety_async.inserts.draft import Draft
+from queuety_async.inserts.request import JobRequest, request_for, request_of
 from queuety_async.runtime import Runtime
-from queuety_async.schedules.timing import Timing
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Timetable, among
+from queuety_async.storage.records import ScheduleRow, among
 
 
-class Spec(msgspec.Struct, frozen=True):
-    """What the database keeps of a schedule, for processes that lack its code."""
-
-    timing: Timing
-    handler: str
-    queue: str | None
-    overlap: str
-    goes_to: str | None = None  # the queue, also when the job's own code chose it
-
-
-class Schedule(msgspec.Struct, frozen=True):
-    name: str
-    spec: Spec
-    job: object
-    payload: object
-
-    def draft(self, runtime: Runtime, tick: float) -> Draft:
-        order = _order(runtime, self.job, self.payload)
-        order.queue = self.spec.queue
-        order.asking().scheduled_for = tick
-        with ExitStack() as hooks:
-            return runtime.dispatcher.draft(order, None, hooks)
+def draft_tick(runtime: Runtime, schedule: Schedule, tick: float) -> Draft:
+    request = _request(runtime, schedule.job, schedule.payload)
+    request.queue = schedule.spec.queue
+    request.stored_options().scheduled_for = tick
+    with ExitStack() as hooks:
+        return draft(runtime, hooked(runtime, request, hooks), None)
 
 
 def declare(
@@ -53,18 +40,18 @@ def declare(
 ) -> None:
     if overlap not in ("allow", "skip"):
         raise InvalidJob(f"overlap must be 'allow' or 'skip', not {values.brief(overlap)}")
-    handler = _order(runtime, job, payload).handler
+    handler = _request(runtime, job, payload).handler
     name = handler if name is None else values.name("a schedule's name", name)
     if name in runtime.schedules:
         raise InvalidJob(f"there is already a schedule called {name!r}: give this one a name=")
     queue = None if queue is None else values.queue_name("queue", queue)
     schedule = Schedule(name, Spec(timing, handler, queue, overlap), *deepcopy((job, payload)))
-    sample = schedule.draft(runtime, 0)  # whatever a tick would refuse is refused here
+    sample = draft_tick(runtime, schedule, 0)  # whatever a tick would refuse is refused here
     spec = replace(schedule.spec, goes_to=sample.job.queue)
     runtime.schedules[name] = replace(schedule, spec=spec)
 
 
-def read_spec(row: Timetable) -> Spec | None:
+def read_spec(row: ScheduleRow) -> Spec | None:
     try:
         return msgspec.json.decode(row.spec, type=Spec)
     except msgspec.DecodeError:
@@ -74,9 +61,9 @@ def read_spec(row: Timetable) -> Spec | None:
 async def register(tx: Transaction, schedules: Mapping[str, Schedule]) -> None:
     """A new, restored or retimed schedule starts from now: it has missed nothing."""
     now = await tx.now()
-    rows = {row.name: row for row in await tx.find(Timetable, among("name", schedules.keys()))}
+    rows = {row.name: row for row in await tx.find(ScheduleRow, among("name", schedules.keys()))}
     for name, schedule in schedules.items():
-        row = rows.setdefault(name, Timetable(name, "", now))
+        row = rows.setdefault(name, ScheduleRow(name, "", now))
         stored = read_spec(row)
         if row.removed or stored is None or stored.timing != schedule.spec.timing:
             row.ticked_until = max(row.ticked_until, now)
@@ -86,17 +73,17 @@ async def register(tx: Transaction, schedules: Mapping[str, Schedule]) -> None:
 
 
 async def enqueue_tick(tx: Transaction, schedule: Schedule, tick: float, draft: Draft) -> None:
-    for row in await tx.find(Timetable, among("name", [schedule.name])):
+    for row in await tx.find(ScheduleRow, among("name", [schedule.name])):
         if row.ticked_until >= tick:
             return  # another worker was first
         row.ticked_until = tick
         last = [row.last_job_id] if row.last_job_id and schedule.spec.overlap == "skip" else []
-        if all(job.finished_at is not None for job in await tx.standings(last)):
+        if all(job.finished_at is not None for job in await tx.summaries(last)):
             row.last_tick, (row.last_job_id,) = tick, await tx.insert([draft.job])
         await tx.put([row])
 
 
-def _order(runtime: Runtime, job: object, payload: object) -> Order:
+def _request(runtime: Runtime, job: object, payload: object) -> JobRequest:
     if isinstance(job, type):
-        return order_for(define_class(job).from_dict(payload or {}))
-    return order_of(runtime.registry, job, payload)
+        return request_for(define_class(job).from_dict(payload or {}))
+    return request_of(runtime.registry, job, payload)

@@ -32,7 +32,7 @@ def storage_for(settings: Settings) -> Storage:
 
 
 async def ensure_schema(storage: Storage, *, migrate: bool) -> int:
-    """Refuse a schema that this code cannot use. Give the number of migrations applied."""
+    """Refuse a schema that this code cannot use. Return the number of migrations applied."""
     found, needed = await storage.schema_version(), len(storage.migrations())
     if found > needed:
         raise SchemaError(

@@ -94,7 +94,7 @@ class Exchanged(Struct, gc=False):
 
 
 class JobState(Record):
-    """The part of an unfinished job's row that the ledger reads and changes."""
+    """The part of an unfinished job's row that a unit of work reads and changes."""
 
     TABLE = "jobs"
     id: int
@@ -114,8 +114,8 @@ class JobState(Record):
     snoozes: int
     worker_id: int | None
     token: int | None
-    gated: bool  # a claim only reserves it; the ledger decides whether it starts
-    watched: bool  # its end has consequences, so only the ledger may record it
+    gated: bool  # a claim only reserves it; a unit of work decides whether it starts
+    watched: bool  # its end has consequences, so only a unit of work may record it
     blockers: int  # links and workflow steps that it still waits for
     gate: str | None  # the limit in whose line it stands, parked or promoted
     need: str | None  # what it asks of that gate
@@ -137,7 +137,7 @@ class Ending(Struct, gc=False):
     note: str | None  # why it was buried or cancelled, or has no result
 
 
-class Standing(Struct, gc=False):
+class JobSummary(Struct, gc=False):
     """A job's status without its bulk, wherever its row is."""
 
     id: int
@@ -167,6 +167,13 @@ class StoredJob(Struct, gc=False):
     finished_at: float | None
     result: str | None
     note: str | None
+
+    def for_its_code(self) -> ClaimedJob:
+        """Return what a job's code is shown of it, outside an attempt."""
+        row = ClaimedJob(self.id, self.handler, self.queue, self.priority, self.payload)
+        row.attempts, row.due_at = self.attempts, self.due_at
+        row.options, row.meta = self.options, self.meta
+        return row
 
 
 class JobQuery(Struct, frozen=True):

@@ -17,9 +17,9 @@ from queuety_async.storage.jobs import (
     Exchanged,
     JobQuery,
     JobState,
+    JobSummary,
     Line,
     NewJob,
-    Standing,
     StoredJob,
     Usage,
 )
@@ -35,7 +35,7 @@ ANYTHING = "*"
 Listener = Callable[[str], None]
 
 
-class Keeping(Protocol):
+class Records(Protocol):
     """The clock, and the records of `storage.records`."""
 
     async def now(self) -> float:
@@ -56,7 +56,7 @@ class Keeping(Protocol):
         """Wake the listeners of every process, once this transaction has committed."""
 
 
-class Producing(Protocol):
+class Inserts(Protocol):
     async def insert(self, jobs: Sequence[NewJob]) -> list[int]:
         """Store, tally and announce jobs. Ids rise in their order and are never reused."""
 
@@ -68,8 +68,8 @@ class Producing(Protocol):
         """
 
 
-class Moving(Protocol):
-    """Changes to jobs, for the ledger. It tallies them itself."""
+class Transitions(Protocol):
+    """Changes to jobs, for a unit of work. It tallies them itself."""
 
     async def load(self, *where: Where, limit: int | None = None) -> list[JobState]:
         """Unfinished jobs, locked. The first condition is on `id` or `gate`."""
@@ -97,12 +97,12 @@ class Moving(Protocol):
         """For each gate and each queue, the first `depth` jobs in line, by priority then id."""
 
 
-class Inspecting(Protocol):
+class Queries(Protocol):
     async def jobs(self, query: JobQuery) -> list[StoredJob]: ...
 
-    async def standings(self, ids: Collection[int]) -> list[Standing]: ...
+    async def summaries(self, ids: Collection[int]) -> list[JobSummary]: ...
 
-    async def history(self, after_id: int, limit: int, status: str | None) -> list[Standing]:
+    async def history(self, after_id: int, limit: int, status: str | None) -> list[JobSummary]:
         """Finished jobs in the order of their ids."""
 
     async def counts(self) -> list[Tally]:
@@ -126,7 +126,7 @@ class Inspecting(Protocol):
         """Whether these queues, or any, have scheduled or parked jobs and are not paused."""
 
 
-class Transaction(Keeping, Producing, Moving, Inspecting, Protocol):
+class Transaction(Records, Inserts, Transitions, Queries, Protocol):
     """Everything that a procedure can ask of the database."""
 
 
@@ -151,7 +151,7 @@ class Storage(Protocol):
         """The SQL of migrations 1, 2, ..., each of which records its own number."""
 
     async def migrate(self) -> int:
-        """Apply each missing migration once, whoever else is at it. Give how many."""
+        """Apply each missing migration once, whoever else is at it. Return how many."""
 
     async def close(self) -> None: ...
 

@@ -132,7 +132,7 @@ class Lease(Record):
     manifest: str  # JSON: its queues, handlers and schedules
 
 
-class Timetable(Record):
+class ScheduleRow(Record):
     """A schedule, and how far its ticks have been enqueued."""
 
     TABLE = "schedules"
@@ -145,7 +145,7 @@ class Timetable(Record):
     removed: int = 0  # 1 once a later worker has run without it
 
 
-class Figures(Record):
+class MetricsRow(Record):
     """One handler's attempts on one queue in one minute. Minute 0 holds those of all time."""
 
     TABLE = "figures"
@@ -156,7 +156,7 @@ class Figures(Record):
     data: str
 
 
-class Flow(Record):
+class WorkflowRow(Record):
     """A workflow that has taken a step."""
 
     TABLE = "workflows"

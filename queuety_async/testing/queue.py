@@ -1,24 +1,24 @@
 """`app.testing()`: the real engine on an empty database in memory."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from queuety_async import codec, values
-from queuety_async.dispatch.draft import Draft
+from queuety_async.definitions.definition import ClassDefinition, define_class
 from queuety_async.errors import InvalidJob, InvalidState
-from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.jobs.definition import ClassDefinition, define_class
 from queuety_async.jobs.job import Job
-from queuety_async.ledger.manifest import ALL_QUEUES
 from queuety_async.runtime import Runtime
 from queuety_async.runtime.portal import Portal
 from queuety_async.schedules.schedule import register
-from queuety_async.storage.jobs import JobQuery
+from queuety_async.storage.backends import storage_for
+from queuety_async.storage.jobs import StoredJob
+from queuety_async.testing.recording import RecordingStorage
+from queuety_async.transitions.worker_info import ALL_QUEUES
 from queuety_async.values import Duration
-from queuety_async.worker.worker import Queues, Worker, checked_manifest
+from queuety_async.worker.worker import Queues, Worker, checked_info
 
 _SHOWN = 20
 
@@ -37,15 +37,24 @@ class TestQueue:
 
     __test__ = False  # not a test class, though pytest would think so from its name
 
-    def __init__(self, runtime: Runtime, state: object) -> None:
-        self.state = state
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._jobs: dict[int, Dispatched] = {}
+        self._jobs: dict[int, StoredJob] = {}
+
+    @property
+    def state(self) -> Any:
+        """What jobs see as `current_job().state`."""
+        return self._runtime.inline_state
+
+    @state.setter
+    def state(self, state: object) -> None:
+        self._runtime.inline_state = state
 
     @property
     def dispatched(self) -> list[Dispatched]:
         """Every job so far, run or not, oldest first: its id, handler, queue and payload."""
-        return sorted(self._jobs.values(), key=lambda job: job.id)
+        jobs = sorted(self._jobs.values(), key=lambda job: job.id)
+        return [Dispatched(j.id, j.handler, j.queue, codec.decode(j.payload)) for j in jobs]
 
     async def advance(self, duration: Duration) -> None:
         """Move the queue's clock. Call `flush` to run what has fallen due."""
@@ -55,13 +64,8 @@ class TestQueue:
     async def flush(self, queues: Queues = None, *, raise_errors: bool = True) -> int:
         """Run what is due and give the number of attempts; then raise the first handler's error."""
         errors: list[BaseException] = []
-        manifest = checked_manifest(ALL_QUEUES if queues is None else queues, 100, None)
-        attempts = await Worker(self._runtime, manifest).flush(on_error=errors.append)
-        everything = JobQuery(values.MAX_COUNT)  # which adds the jobs of workflows and schedules
-        for job in await self._runtime.transact(None, lambda tx: tx.jobs(everything)):
-            self._jobs[job.id] = Dispatched(
-                job.id, job.handler, job.queue, codec.decode(job.payload)
-            )
+        info = checked_info(ALL_QUEUES if queues is None else queues, 100, None)
+        attempts = await Worker(self._runtime, info).flush(on_error=errors.append)
         if errors and raise_errors:
             for other in errors[1:_SHOWN]:
                 errors[0].add_note(f"The same flush also met {other!r}")
@@ -91,15 +95,6 @@ class TestQueue:
         __tracebackhide__ = True
         if self._jobs:
             raise AssertionError(f"expected no job to be dispatched. {self._listing()}")
-
-    def record(self, drafts: Iterable[Draft], ids: Sequence[int]) -> None:
-        if (parent := CURRENT_JOB.get()) and parent.id and parent.connection is not None:
-            return  # its transaction may yet roll back; `flush` finds those that were committed
-        for draft, job_id in zip(drafts, ids, strict=True):
-            job = Dispatched(
-                job_id, draft.job.handler, draft.job.queue, codec.decode(draft.job.payload)
-            )
-            self._jobs.setdefault(job_id, job)
 
     def _expectation(self, job: object, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if isinstance(job, str):
@@ -146,24 +141,29 @@ def _call(handler: str, fields: dict[str, Any]) -> str:
 
 
 @asynccontextmanager
-async def rehearse(runtime: Runtime, state: object) -> AsyncIterator[TestQueue]:
-    if runtime.rehearsal:
+async def open_test_queue(runtime: Runtime, state: object) -> AsyncIterator[TestQueue]:
+    if runtime.make_storage is not storage_for:
         raise InvalidState("this app is already inside app.testing()")
-    settings, databases = runtime.settings, runtime.databases
-    runtime.settings = replace(settings, database_url="sqlite:///:memory:", auto_migrate=True)
-    runtime.databases = {}
-    runtime.rehearsal = queue = TestQueue(runtime, state)
-    try:
-        async with AsyncExitStack() as exits:
-            # Other threads use the loop that opened the app first. That must not be the test's,
-            # which a sync test client blocks while the endpoint that it called dispatches.
-            portal = Portal(runtime.opened)
-            portal.enter()
-            exits.callback(portal.exit)
-            database = await exits.enter_async_context(runtime.opened())
-            await database.coordinate(partial(register, schedules=runtime.schedules))
-            yield queue
-    finally:
-        runtime.settings, runtime.databases, runtime.rehearsal = settings, databases, None
-        if not runtime.is_open:
-            runtime.unregister()
+    queue = TestQueue(runtime)
+    stand_ins = {
+        "settings": replace(runtime.settings, database_url="sqlite:///:memory:", auto_migrate=True),
+        "make_storage": lambda settings: RecordingStorage(storage_for(settings), queue._jobs),
+        "databases": {},
+        "resources": lambda: nullcontext(runtime.inline_state),
+        "inline_state": state,
+        "embeds_workers": False,
+        "is_default": True,
+    }
+    async with AsyncExitStack() as exits:
+        exits.callback(runtime.update_registration)
+        for name, stand_in in stand_ins.items():
+            exits.callback(setattr, runtime, name, getattr(runtime, name))
+            setattr(runtime, name, stand_in)
+        # Other threads use the loop that opened the app first. That must not be the test's,
+        # which a sync test client blocks while the endpoint that it called dispatches.
+        portal = Portal(runtime.opened)
+        portal.enter()
+        exits.callback(portal.exit)
+        database = await exits.enter_async_context(runtime.opened())
+        await database.coordinate(partial(register, schedules=runtime.schedules))
+        yield queue

@@ -10,20 +10,20 @@ from typing import Any
 from msgspec.structs import replace
 
 from queuety_async.codec import UnknownField
+from queuety_async.definitions.cancellation import HandlerScope
+from queuety_async.definitions.control import Unfit
+from queuety_async.definitions.definition import Definition
+from queuety_async.definitions.layers import Layer
+from queuety_async.definitions.options import NO_OPTIONS, read_options, read_options_leniently
+from queuety_async.definitions.policy import Tries, observers, resolve
 from queuety_async.errors import InvalidState, StorageUnavailable
-from queuety_async.jobs.cancellation import HandlerScope
-from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.jobs.control import Unfit
-from queuety_async.jobs.definition import Definition
-from queuety_async.jobs.middleware import Middleware
-from queuety_async.jobs.options import NOTHING_ASKED, read_asked, read_asked_leniently
-from queuety_async.jobs.policy import Tries, observers, resolve
 from queuety_async.jobs.running import RunningJob
-from queuety_async.ledger.ledger import Ledger
 from queuety_async.runtime import Database, Runtime
+from queuety_async.runtime.context import CURRENT_JOB
 from queuety_async.storage.jobs import ClaimedJob, JobStatus
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import ProgressReport
+from queuety_async.transitions.unit import UnitOfWork
 from queuety_async.worker.service import log
 
 _UNCANCELLABLE_AFTER = 5.0
@@ -80,7 +80,7 @@ class Attempt(RunningJob):
         row, definition, runtime = self.row, self.definition, self.runtime
         try:
             self.instance = instance = definition.load(row.payload)
-            asked = NOTHING_ASKED if row.options is None else read_asked(row.options)
+            asked = NO_OPTIONS if row.options is None else read_options(row.options)
             declared, tries = definition.declared(instance)
             layers = definition.middleware(instance) if definition.varies else ()
             self.policy = runtime.policy(
@@ -90,7 +90,10 @@ class Attempt(RunningJob):
             self.problem = error
             if isinstance(error, UnknownField) and self.instance is None:
                 self.problem = Unfit(f"that knows {error.unknown}")
-            asked, tries = read_asked_leniently(row.options), definition.tries or Tries(None, True)
+            asked, tries = (
+                read_options_leniently(row.options),
+                definition.tries or Tries(None, True),
+            )
             policy = resolve(
                 row.handler, row.queue, asked, definition.fixed, tries, (), runtime.settings
             )
@@ -110,7 +113,7 @@ class Attempt(RunningJob):
         self.interruption = max(reason, self.interruption or reason)
 
     async def through(
-        self, layers: Sequence[Middleware], handle: Callable[[RunningJob], Awaitable[Any]]
+        self, layers: Sequence[Layer], handle: Callable[[RunningJob], Awaitable[Any]]
     ) -> Any:
         """The handler's result, whatever the layers make of it."""
         result = None
@@ -129,8 +132,8 @@ class Attempt(RunningJob):
         """Mark the job completed. It is archived, with its result, when its handler returns."""
 
         async def complete(tx: Transaction) -> None:
-            ledger = Ledger(tx, 0)
-            job = (await ledger.load([self.id])).get(self.id)
+            unit = UnitOfWork(tx, 0)
+            job = (await unit.load([self.id])).get(self.id)
             claim = (self.worker_id, self.token, JobStatus.PROCESSING)
             if job is None or (job.worker_id, job.token, job.status) != claim:
                 raise InvalidState(
@@ -138,7 +141,7 @@ class Attempt(RunningJob):
                     "so its transaction is rolled back"
                 )
             job.status, job.watched = JobStatus.COMPLETED.value, True
-            await ledger.write()
+            await unit.write()
 
         await self.runtime.transact(connection, complete)
 

@@ -6,12 +6,13 @@ import logging
 import math
 
 from queuety_async.backoff import delay_after
+from queuety_async.definitions.control import Bury, Snooze, Unfit
+from queuety_async.definitions.options import read_options_leniently
+from queuety_async.definitions.outcome import Outcome, OutcomeKind
+from queuety_async.definitions.results import NEVER_RETURNED
 from queuety_async.errors import InvalidJob, JobTimeout
-from queuety_async.jobs.control import Bury, Snooze, Unfit
-from queuety_async.jobs.options import read_asked_leniently
-from queuety_async.jobs.outcome import Outcome, OutcomeKind
-from queuety_async.jobs.results import NEVER_RETURNED
-from queuety_async.ledger.outcomes import (
+from queuety_async.limits.demands import charged_on_failure, has_rate_key
+from queuety_async.transitions.reports import (
     Completed,
     Declined,
     ErrorText,
@@ -21,7 +22,6 @@ from queuety_async.ledger.outcomes import (
     Snoozed,
     Suspended,
 )
-from queuety_async.limits.demands import charged_on_failure, has_rate_key
 from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.workflows.driver import StepFailure, Suspension
 
@@ -81,7 +81,7 @@ def _returned(attempt: Attempt, value: object) -> Conclusion:
             text = ErrorText.of(error)
             known = isinstance(error, InvalidJob)
             report.note = text.message if known else f"its result cannot be stored: {text}"
-            if read_asked_leniently(attempt.row.options).step and not attempt.committed:
+            if read_options_leniently(attempt.row.options).step and not attempt.committed:
                 # Its workflow needs the result, and another attempt would only repeat its effects.
                 return _failed(attempt, InvalidJob(report.note), final=True)
             _say(logging.WARNING, attempt, f"completed, but {report.note}")

@@ -12,8 +12,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from queuety_async.errors import QueuetyError
-from queuety_async.ledger.ledger import NOBODY
 from queuety_async.storage.protocol import Storage
+from queuety_async.transitions.unit import NOBODY
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.service import log

@@ -5,10 +5,15 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from queuety_async import codec
-from queuety_async.admin.looking import get_job
+from msgspec.structs import replace
+
+from queuety_async.admin.queries import get_job
 from queuety_async.admin.records import JobRecord
 from queuety_async.codec import UnknownField
+from queuety_async.definitions.calling import call
+from queuety_async.definitions.cancellation import HandlerScope
+from queuety_async.definitions.catalog import FAILURE_HANDLERS
+from queuety_async.definitions.control import Unfit
 from queuety_async.errors import (
     InvalidJob,
     JobFailed,
@@ -17,16 +22,12 @@ from queuety_async.errors import (
     StorageUnavailable,
     WorkerLost,
 )
-from queuety_async.jobs.calling import call
-from queuety_async.jobs.cancellation import HandlerScope
-from queuety_async.jobs.catalog import FAILURE_HANDLERS
-from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.jobs.control import Unfit
 from queuety_async.jobs.running import RunningJob
-from queuety_async.ledger.ledger import NoticeKind
 from queuety_async.runtime import Database, Runtime
-from queuety_async.storage.jobs import ClaimedJob
+from queuety_async.runtime.context import CURRENT_JOB
+from queuety_async.storage.jobs import JobQuery, StoredJob
 from queuety_async.storage.records import Notice
+from queuety_async.transitions.unit import NoticeKind
 from queuety_async.worker.service import log
 
 _MAX_TRIES = 3  # a hook may be what kills its workers
@@ -37,20 +38,9 @@ class _BuriedJob(RunningJob):
 
     committed = True  # there is no completion left for a transaction to record
 
-    def __init__(self, runtime: Runtime, job: JobRecord, state: Any) -> None:
-        self.runtime = runtime
-        self.state = state
+    def __init__(self, runtime: Runtime, job: StoredJob, state: Any) -> None:
+        super().__init__(runtime, replace(job.for_its_code(), options=None), state)
         self._max_attempts = job.max_attempts
-        self.row = ClaimedJob(
-            id=job.id,
-            handler=job.handler,
-            queue=job.queue,
-            priority=job.priority,
-            payload=codec.encode(job.payload).decode(),
-            attempts=job.attempts,
-            due_at=job.available_at.timestamp(),
-            meta=codec.encode(job.meta).decode() if job.meta else None,
-        )
 
     @property
     def max_attempts(self) -> int:
@@ -63,10 +53,11 @@ async def run_hook(
     """`cause` is the exception that buried the job, if this process still has it."""
     if notice.tries > _MAX_TRIES:
         raise WorkerLost(f"{_MAX_TRIES} workers have stopped while they ran it")
-    if (job := await _find(runtime, database, notice.job_id)) is None:
+    if (found := await _find(runtime, database, notice.job_id)) is None:
         return
+    stored, job = found
     error = _stand_in(job) if cause is None else cause
-    CURRENT_JOB.set(buried := _BuriedJob(runtime, job, state))
+    CURRENT_JOB.set(buried := _BuriedJob(runtime, stored, state))
     if notice.kind == NoticeKind.CATCH:
         catcher: Any = FAILURE_HANDLERS.find(notice.handler)
         handle = catcher().handle
@@ -98,10 +89,13 @@ async def _call_in_time(runtime: Runtime, hook: Callable[..., object], *argument
             timer.cancel()
 
 
-async def _find(runtime: Runtime, database: Database, job_id: int) -> JobRecord | None:
+async def _find(
+    runtime: Runtime, database: Database, job_id: int
+) -> tuple[StoredJob, JobRecord] | None:
     while True:
         try:
-            return await get_job(runtime, database, job_id)
+            stored = await database.read(lambda tx: tx.jobs(JobQuery(1, ids=[job_id])))
+            return (stored[0], await get_job(runtime, database, job_id)) if stored else None
         except JobNotFound:
             return None
         except StorageUnavailable:

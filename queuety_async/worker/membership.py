@@ -7,23 +7,23 @@ from collections.abc import Callable, Collection
 
 import msgspec
 
-from queuety_async.jobs.catalog import FAILURE_HANDLERS, JOB_CLASSES
-from queuety_async.jobs.policy import declares_limits
-from queuety_async.ledger.ledger import NOBODY, Ledger, new_id
-from queuety_async.ledger.manifest import Manifest
-from queuety_async.ledger.recovery import hand_on_notices, release_strays
-from queuety_async.ledger.settle import settle
+from queuety_async.definitions.catalog import FAILURE_HANDLERS, JOB_CLASSES
+from queuety_async.definitions.policy import declares_limits
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.records import Lease, among
+from queuety_async.transitions.commit import commit
+from queuety_async.transitions.recovery import hand_on_notices, release_strays
+from queuety_async.transitions.unit import NOBODY, UnitOfWork, new_id
+from queuety_async.transitions.worker_info import WorkerInfo
 
 
 class Membership:
     def __init__(
-        self, runtime: Runtime, database: Database, manifest: Manifest, joined: Callable[[], None]
+        self, runtime: Runtime, database: Database, info: WorkerInfo, joined: Callable[[], None]
     ) -> None:
         self.id = NOBODY
         self.epoch = 0
-        self.manifest = manifest
+        self.info = info
         self.plain: list[str] = []  # handlers whose jobs need no admission, as a rule
         self.in_doubt = False  # a claim's answer was lost, so it may own jobs that it knows not of
         self._runtime = runtime
@@ -44,22 +44,22 @@ class Membership:
 
     def knows(self) -> list[str]:
         """The names of all the handlers and failure handlers that it can run."""
-        return [*self._other_names, *self.manifest.handlers, *FAILURE_HANDLERS.every_name()]
+        return [*self._other_names, *self.info.handlers, *FAILURE_HANDLERS.every_name()]
 
     async def join(self) -> None:
         """Take a new lease. The id is this worker's only once the lease is there to renew."""
         self._read_code()
         worker_id = new_id()
 
-        async def put_lease(ledger: Ledger) -> None:
-            host, pid, now = socket.gethostname(), os.getpid(), ledger.now
+        async def put_lease(unit: UnitOfWork) -> None:
+            host, pid, now = socket.gethostname(), os.getpid(), unit.now
             expires_at = now + self._runtime.settings.stale_timeout
-            lease = Lease(worker_id, self.epoch, host, pid, now, now, expires_at, manifest)
-            await ledger.tx.put([lease])
+            lease = Lease(worker_id, self.epoch, host, pid, now, now, expires_at, info)
+            await unit.tx.put([lease])
 
-        manifest = self._encoded_manifest()
+        info = self._encoded_info()
         async with self._changing_lease:
-            await settle(self._database, put_lease)
+            await commit(self._database, put_lease)
             self.id, self.in_doubt = worker_id, False
         self._joined()
 
@@ -67,25 +67,25 @@ class Membership:
         self._read_code()
         try:
             async with self._changing_lease:
-                await settle(self._database, self._rewrite_lease)
+                await commit(self._database, self._rewrite_lease)
         except BaseException:
             self._code_version = None
             raise
 
     async def resolve_doubt(self, held: Collection[tuple[int, int]]) -> None:
-        async def release(ledger: Ledger) -> None:
-            await self._rewrite_lease(ledger)
-            await release_strays(ledger, self.id, held)
+        async def release(unit: UnitOfWork) -> None:
+            await self._rewrite_lease(unit)
+            await release_strays(unit, self.id, held)
 
         async with self._changing_lease:
             self.epoch += 1
-            await settle(self._database, release)
+            await commit(self._database, release)
             self.in_doubt = False
 
     async def linger(self) -> None:
         """Keep the lease for code that cannot be stopped. Its expiry will then be no crash."""
-        self.manifest.stopped = True
-        self.manifest.queues = ()
+        self.info.stopped = True
+        self.info.queues = ()
         await self.publish_code()
 
     async def leave(self, *, holds_jobs: bool) -> None:
@@ -93,38 +93,38 @@ class Membership:
         if worker_id == NOBODY:
             return
 
-        async def drop_lease(ledger: Ledger) -> None:
-            await ledger.tx.take(Lease, among("id", [worker_id]))
+        async def drop_lease(unit: UnitOfWork) -> None:
+            await unit.tx.take(Lease, among("id", [worker_id]))
             if holds_jobs or self.in_doubt:
-                await release_strays(ledger, worker_id, ())
-            await hand_on_notices(ledger, worker_id, refund=True)
+                await release_strays(unit, worker_id, ())
+            await hand_on_notices(unit, worker_id, refund=True)
 
-        await settle(self._database, drop_lease)
+        await commit(self._database, drop_lease)
 
-    async def _rewrite_lease(self, ledger: Ledger) -> None:
-        leases = await ledger.tx.lock(Lease, among("id", [self.id]))
+    async def _rewrite_lease(self, unit: UnitOfWork) -> None:
+        leases = await unit.tx.lock(Lease, among("id", [self.id]))
         for lease in leases:
-            lease.epoch, lease.manifest = self.epoch, self._encoded_manifest()
-        await ledger.tx.put(leases)
+            lease.epoch, lease.manifest = self.epoch, self._encoded_info()
+        await unit.tx.put(leases)
 
     def _read_code(self) -> None:
         runtime = self._runtime
         self._code_version = self._current_code_version()
         definitions = runtime.registry.everything()
-        self.manifest.handlers = {name: code.tries for name, code in definitions.items()}
-        self.manifest.workflows = tuple(n for n, code in definitions.items() if code.is_workflow)
-        self.manifest.modules = JOB_CLASSES.modules()
-        self.manifest.schedules = tuple(runtime.schedules)
+        self.info.handlers = {name: code.tries for name, code in definitions.items()}
+        self.info.workflows = tuple(n for n, code in definitions.items() if code.is_workflow)
+        self.info.modules = JOB_CLASSES.modules()
+        self.info.schedules = tuple(runtime.schedules)
         self._other_names = JOB_CLASSES.every_name()
         self.plain = [
             name
             for name, code in definitions.items()
-            if self.manifest.cost_budget is None
+            if self.info.cost_budget is None
             and not (code.limits_vary or declares_limits(name, code.fixed, runtime.middleware))
         ]
 
     def _current_code_version(self) -> object:
         return self._runtime.registry.version, len(self._runtime.schedules)
 
-    def _encoded_manifest(self) -> str:
-        return msgspec.json.encode(self.manifest).decode()
+    def _encoded_info(self) -> str:
+        return msgspec.json.encode(self.info).decode()

@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 from contextvars import Context
 from functools import partial
 
-from queuety_async.jobs.control import Unfit
-from queuety_async.jobs.options import read_asked_leniently
-from queuety_async.ledger.ledger import NOBODY, NoticeKind
+from queuety_async.definitions.control import Unfit
+from queuety_async.definitions.options import read_options_leniently
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.protocol import TIMERS, Transaction
 from queuety_async.storage.records import Notice, among
+from queuety_async.transitions.unit import NOBODY, NoticeKind
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.hooks import run_hook
 from queuety_async.worker.membership import Membership
@@ -60,7 +60,7 @@ class Notices(Service):
         """Keep the exception that is burying a job, and so its frames, until its hooks start."""
         if attempt.definition.has_failed_hook:
             self._errors[attempt.id, NoticeKind.FAILED] = error
-        if read_asked_leniently(attempt.row.options).catch:
+        if read_options_leniently(attempt.row.options).catch:
             self._errors[attempt.id, NoticeKind.CATCH] = error
         while len(self._errors) > _REMEMBERED_ERRORS:
             self._errors.popitem(last=False)

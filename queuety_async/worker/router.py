@@ -1,19 +1,19 @@
 """The way of a job through a worker.
 
-The feeder claims jobs. A started one goes to the runner; a reserved one goes to the clerk first,
-which asks the ledger. A plain completion goes back to the feeder, any other outcome to the clerk.
+The fetcher claims jobs. A started one goes to the runner, a reserved one to the completer first.
+A plain completion goes back to the fetcher, and any other outcome to the completer.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from queuety_async.jobs.control import Unfit
-from queuety_async.ledger.outcomes import Application, Completed, Declined, Released, Report
+from queuety_async.definitions.control import Unfit
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.jobs import Claim, ClaimedJob
+from queuety_async.transitions.reports import Completed, Declined, Released, Report, StartRequest
 from queuety_async.worker.attempt import Attempt
-from queuety_async.worker.clerk import Clerk
-from queuety_async.worker.feeder import Feeder
+from queuety_async.worker.completer import Completer
+from queuety_async.worker.fetcher import Fetcher
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.runner import Runner
 from queuety_async.worker.slots import Slots
@@ -35,10 +35,12 @@ class Router:
         self._member = member
         self._state = state
         self._raised = raised
-        self.slots = slots = Slots(member.manifest.concurrency, member.manifest.cost_budget)
+        self.slots = slots = Slots(member.info.concurrency, member.info.cost_budget)
         self.runner = Runner(database.meter, self._conclude, is_ending)
-        self.feeder = Feeder(database, runtime.settings, member, slots, self._receive, self._refer)
-        self.clerk: Clerk = Clerk(database, slots, self.feeder, self._start, retimed)
+        self.fetcher = Fetcher(
+            database, runtime.settings, member, slots, self._receive, self._refer
+        )
+        self.completer: Completer = Completer(database, slots, self.fetcher, self._start, retimed)
 
     def _receive(self, rows: Sequence[ClaimedJob], claim: Claim) -> None:
         hold, start = self.slots.held.add, self._start
@@ -61,13 +63,13 @@ class Router:
             return Declined(*claim, attempt.problem.wanted)
         if budget is not None and policy.cost > budget:
             return Declined(*claim, "with a larger cost_budget", policy.cost)
-        if not self.feeder.claiming or not self.slots.reserve(attempt):
+        if not self.fetcher.claiming or not self.slots.reserve(attempt):
             return Released(*claim)
-        return Application(*claim, policy.demands, policy.max_attempts)
+        return StartRequest(*claim, policy.demands, policy.max_attempts)
 
     def _start(self, attempt: Attempt) -> None:
         wanted = attempt.interruption is None and attempt.worker_id == self._member.id
-        if wanted and self.feeder.claiming:
+        if wanted and self.fetcher.claiming:
             self.runner.start(attempt)
         else:
             self._refer(attempt, Released(attempt.id, attempt.token))
@@ -78,8 +80,8 @@ class Router:
         elif type(outcome) is Completed and not (
             attempt.row.watched or outcome.note or attempt.committed
         ):
-            return self.feeder.complete(attempt, outcome)
+            return self.fetcher.complete(attempt, outcome)
         self._refer(attempt, outcome)
 
     def _refer(self, attempt: Attempt, report: Report) -> None:
-        self.clerk.report(attempt, report)
+        self.completer.report(attempt, report)

@@ -8,11 +8,11 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from queuety_async.jobs.cancellation import HandlerScope
-from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.jobs.control import Unfit
-from queuety_async.ledger.outcomes import Declined, Released, Report
+from queuety_async.definitions.cancellation import HandlerScope
+from queuety_async.definitions.control import Unfit
+from queuety_async.runtime.context import CURRENT_JOB
 from queuety_async.runtime.meter import METRIC_LABELS, Meter
+from queuety_async.transitions.reports import Declined, Released, Report
 from queuety_async.worker import conclusion
 from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.worker.deadlines import Deadlines

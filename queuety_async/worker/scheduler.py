@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from queuety_async.runtime import Database, Runtime
-from queuety_async.schedules.schedule import enqueue_tick, register
+from queuety_async.schedules.schedule import draft_tick, enqueue_tick, register
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Timetable, among
+from queuety_async.storage.records import ScheduleRow, among
 from queuety_async.worker.service import Service, log
 
 
@@ -33,7 +33,7 @@ class Scheduler(Service):
         if new := {name: schedules[name] for name in schedules.keys() - self._registered}:
             await self._database.coordinate(partial(register, schedules=new))
             self._registered.update(new)
-        now, rows = await self._database.read(self._timetables)
+        now, rows = await self._database.read(self._rows)
         self._registered = {row.name for row in rows}
         upcoming = []
         for row in rows:
@@ -43,7 +43,7 @@ class Scheduler(Service):
             if (tick := timing.latest(row.ticked_until, now)) is None:
                 continue
             try:
-                draft = schedule.draft(self._runtime, tick)
+                draft = draft_tick(self._runtime, schedule, tick)
             except Exception:
                 log.exception("the schedule %r could not make its job", row.name)
                 continue
@@ -52,5 +52,5 @@ class Scheduler(Service):
         self._next_tick = min(upcoming, default=None)
         self._retimed()
 
-    async def _timetables(self, tx: Transaction) -> tuple[float, list[Timetable]]:
-        return await tx.now(), await tx.find(Timetable, among("name", self._registered))
+    async def _rows(self, tx: Transaction) -> tuple[float, list[ScheduleRow]]:
+        return await tx.now(), await tx.find(ScheduleRow, among("name", self._registered))

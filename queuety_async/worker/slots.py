@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection
 
-from queuety_async.ledger.recovery import SUSPECT_CRASHES
+from queuety_async.transitions.recovery import SUSPECT_CRASHES
 from queuety_async.worker.attempt import Attempt
 
 

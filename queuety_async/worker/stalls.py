@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
-from queuety_async.jobs.context import CURRENT_JOB
+from queuety_async.runtime.context import CURRENT_JOB
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.service import log
 

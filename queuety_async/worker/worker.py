@@ -6,21 +6,21 @@ from contextlib import AsyncExitStack, nullcontext
 from typing import Self
 
 from queuety_async import values
+from queuety_async.definitions.options import DEFAULT_QUEUE
 from queuety_async.errors import ConfigurationError, InvalidState
-from queuety_async.jobs.options import DEFAULT_QUEUE
-from queuety_async.ledger.manifest import ALL_QUEUES, Manifest, live_manifests
 from queuety_async.runtime import Runtime
 from queuety_async.storage.protocol import Transaction
+from queuety_async.transitions.worker_info import ALL_QUEUES, WorkerInfo, live_workers
 from queuety_async.values import Duration
-from queuety_async.worker.crew import Crew
 from queuety_async.worker.flushing import drain
 from queuety_async.worker.service import log
+from queuety_async.worker.services import Services
 from queuety_async.worker.shutdown import Shutdown
 
 Queues = str | Iterable[str] | None
 
 
-def checked_manifest(queues: Queues, concurrency: object, cost_budget: object) -> Manifest:
+def checked_info(queues: Queues, concurrency: object, cost_budget: object) -> WorkerInfo:
     if queues is not None and not isinstance(queues, Iterable):
         raise ConfigurationError(f"queues must be a list of names, not {values.brief(queues)}")
     names = queues.split(",") if isinstance(queues, str) else queues
@@ -35,7 +35,7 @@ def checked_manifest(queues: Queues, concurrency: object, cost_budget: object) -
         name if name == ALL_QUEUES else values.queue_name("a queue", name, ConfigurationError)
         for name in names
     )
-    return Manifest(
+    return WorkerInfo(
         tuple(dict.fromkeys(checked)),
         values.count("concurrency", concurrency, ConfigurationError),
         None
@@ -47,10 +47,10 @@ def checked_manifest(queues: Queues, concurrency: object, cost_budget: object) -
 class Worker:
     """Runs jobs for as long as its `async with` block is open. Get one from `app.worker()`."""
 
-    def __init__(self, runtime: Runtime, manifest: Manifest) -> None:
+    def __init__(self, runtime: Runtime, info: WorkerInfo) -> None:
         self._runtime = runtime
-        self._manifest = manifest
-        self._crew: Crew | None = None
+        self._info = info
+        self._services: Services | None = None
         self._exits: AsyncExitStack | None = None
         self._stop_requested = asyncio.Event()
         self._shutdown = Shutdown()
@@ -58,12 +58,12 @@ class Worker:
     @property
     def id(self) -> int:
         """Its id in `app.workers()`. It changes if the worker loses its lease."""
-        return self._crew.member.id if self._crew else 0
+        return self._services.member.id if self._services else 0
 
     @property
     def attempts(self) -> int:
         """How many attempts it has started."""
-        return self._crew.runner.started if self._crew else 0
+        return self._services.runner.started if self._services else 0
 
     @property
     def stragglers(self) -> list[int]:
@@ -76,8 +76,8 @@ class Worker:
         seconds = settings.shutdown_grace if grace is None else values.seconds("grace", grace)
         self._shutdown.allow(seconds)
         self._stop_requested.set()
-        if self._crew is not None:
-            self._crew.feeder.claiming = self._crew.scheduler.active = False
+        if self._services is not None:
+            self._services.fetcher.claiming = self._services.scheduler.active = False
 
     async def wait(self) -> None:
         """Return once `stop()` has been called."""
@@ -94,9 +94,9 @@ class Worker:
     async def flush(
         self, *, wait: bool = False, on_error: Callable[[BaseException], None] | None = None
     ) -> int:
-        """Start, run what is due until none is left, and stop. Give the number of attempts."""
-        crew = await self._start(flushing=True, on_error=on_error)
-        draining = asyncio.create_task(drain(crew, wait=wait))
+        """Start, run what is due until none is left, and stop. Return the number of attempts."""
+        services = await self._start(flushing=True, on_error=on_error)
+        draining = asyncio.create_task(drain(services, wait=wait))
         stopped = asyncio.create_task(self.wait())
         try:
             await asyncio.wait([draining, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -110,42 +110,39 @@ class Worker:
 
     async def _start(
         self, *, flushing: bool, on_error: Callable[[BaseException], None] | None = None
-    ) -> Crew:
+    ) -> Services:
         if self._exits is not None:
             raise InvalidState("a worker starts only once: get another from app.worker()")
         runtime = self._runtime
         async with AsyncExitStack() as exits:
             self._exits = exits
             database = await exits.enter_async_context(runtime.opened())
-            if runtime.rehearsal:
-                state = runtime.rehearsal.state
-            else:
-                state = await exits.enter_async_context((runtime.resources or nullcontext)())
-            crew = self._crew = Crew(runtime, database, self._manifest, state)
-            crew.on_error = crew.notices.on_error = on_error
-            crew.recovers_at_once = flushing
-            await exits.enter_async_context(database.storage.listen(crew.lookout.hear))
-            await crew.member.join()
-            crew.start()
-            exits.push_async_callback(self._shutdown.run, crew)
+            state = await exits.enter_async_context((runtime.resources or nullcontext)())
+            services = self._services = Services(runtime, database, self._info, state)
+            services.on_error = services.notices.on_error = on_error
+            services.recovers_at_once = flushing
+            await exits.enter_async_context(database.storage.listen(services.poller.hear))
+            await services.member.join()
+            services.start()
+            exits.push_async_callback(self._shutdown.run, services)
             exits.callback(self.stop)
-            crew.heartbeat.start()
+            services.heartbeat.start()
             if self._stop_requested.is_set():
                 self.stop()
             if not flushing:
-                await self._announce(crew)
+                await self._announce(services)
             self._exits = exits.pop_all()
-        return crew
+        return services
 
-    async def _announce(self, crew: Crew) -> None:
-        async def manifests(tx: Transaction) -> list[Manifest]:
-            return list((await live_manifests(tx, await tx.now())).values())
+    async def _announce(self, services: Services) -> None:
+        async def infos(tx: Transaction) -> list[WorkerInfo]:
+            return list((await live_workers(tx, await tx.now())).values())
 
-        queues, concurrency = ", ".join(self._manifest.queues), self._manifest.concurrency
+        queues, concurrency = ", ".join(self._info.queues), self._info.concurrency
         log.info("worker started on %s, with concurrency %d", queues, concurrency)
         declared = {code.fixed.queue for code in self._runtime.registry.everything().values()}
         declared |= {schedule.spec.queue for schedule in self._runtime.schedules.values()}
-        live = await crew.database.read(manifests)
+        live = await services.database.read(infos)
         for queue in sorted(filter(None, declared)):
-            if not any(manifest.serves(queue) for manifest in live):
+            if not any(info.serves(queue) for info in live):
                 log.warning("the code declares the queue %r, but no live worker serves it", queue)

@@ -4,14 +4,14 @@ import asyncio
 from contextvars import Context, copy_context
 from typing import Any
 
+from queuety_async.definitions.cancellation import HandlerScope
+from queuety_async.definitions.control import Bury, Snooze
 from queuety_async.errors import StorageUnavailable
-from queuety_async.jobs.cancellation import HandlerScope
-from queuety_async.jobs.context import CURRENT_JOB
-from queuety_async.jobs.control import Bury, Snooze
 from queuety_async.jobs.running import RunningJob
-from queuety_async.ledger.outcomes import StepRequest
+from queuety_async.runtime.context import CURRENT_JOB
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Flow, Step, among, at_least
+from queuety_async.storage.records import Step, WorkflowRow, among, at_least
+from queuety_async.transitions.reports import StepRequest
 from queuety_async.workflows.replay import REPLAY, Replay, Unwind
 from queuety_async.workflows.timeouts import WorkflowTask
 
@@ -121,7 +121,9 @@ class Workflows:
 
     async def _wake(self, job: RunningJob) -> _Pass:
         async def history(tx: Transaction) -> tuple[int, int, list[Step]]:
-            rewinds = sum(flow.rewinds for flow in await tx.find(Flow, among("id", [job.id])))
+            rewinds = sum(
+                flow.rewinds for flow in await tx.find(WorkflowRow, among("id", [job.id]))
+            )
             start = kept.position - 1 if kept and kept.rewinds == rewinds else 0
             since = among("workflow_id", [job.id]), at_least("number", start)
             return rewinds, start, await tx.find(Step, *since)

@@ -7,9 +7,9 @@ from typing import Any
 
 from queuety_async import codec, values
 from queuety_async.codec.misfits import place
-from queuety_async.dispatch.order import Order, order_for
+from queuety_async.definitions.definition import ClassDefinition
 from queuety_async.errors import InvalidJob
-from queuety_async.jobs.definition import ClassDefinition
+from queuety_async.inserts.request import JobRequest, request_for
 from queuety_async.runtime import Runtime
 from queuety_async.storage.jobs import JobQuery
 from queuety_async.storage.records import Step
@@ -20,29 +20,31 @@ class Mismatch(Exception):
         self.step, self.now = step, now
 
 
-def identity(order: Order) -> int:
+def identity(request: JobRequest) -> int:
     """Return one number for all equal jobs. Unlike a fingerprint, it ignores what `==` ignores."""
-    if isinstance(order.definition, ClassDefinition) and order.definition.fields.ignores_some:
-        return codec.fingerprint(order.handler, _compared(order))
-    return order.fingerprint
+    if isinstance(request.definition, ClassDefinition) and request.definition.fields.ignores_some:
+        return codec.fingerprint(request.handler, _compared(request))
+    return request.fingerprint
 
 
-async def match(runtime: Runtime, steps: Sequence[Step], orders: Sequence[Order]) -> list[Step]:
+async def match(
+    runtime: Runtime, steps: Sequence[Step], requests: Sequence[JobRequest]
+) -> list[Step]:
     """Return each order's step. Their places may differ: a set has no order across processes."""
-    wanted = dict(enumerate(map(identity, orders)))
+    wanted = dict(enumerate(map(identity, requests)))
     matched: dict[int, Step] = {}
     if left := _pair(wanted, [(step.fingerprint, step) for step in steps], matched):
         # A deploy may have renamed the child's class, or given it an optional field.
         query = JobQuery(len(left), ids=[step.job_id or 0 for step in left])
         jobs = await runtime.database.read(lambda tx: tx.jobs(query))
-        then = {job.id: _as_order(runtime, job.handler, job.payload) for job in jobs}
+        then = {job.id: _as_request(runtime, job.handler, job.payload) for job in jobs}
         known = [(identity(then[s.job_id]) if s.job_id in then else 0, s) for s in left]
         if left := _pair(wanted, known, matched):
             step = min(left, key=lambda step: step.slot)
-            order = orders[step.slot if step.slot in wanted else min(wanted)]
-            change = _change(then.get(step.job_id or 0), order)
-            raise Mismatch(step, f"{step.kind} {order.handler}{change}")
-    return [matched[position] for position in range(len(orders))]
+            request = requests[step.slot if step.slot in wanted else min(wanted)]
+            change = _change(then.get(step.job_id or 0), request)
+            raise Mismatch(step, f"{step.kind} {request.handler}{change}")
+    return [matched[position] for position in range(len(requests))]
 
 
 def _pair(
@@ -59,20 +61,20 @@ def _pair(
     return [step for steps in free.values() for step in steps]
 
 
-def _as_order(runtime: Runtime, handler: str, payload: str) -> Order:
+def _as_request(runtime: Runtime, handler: str, payload: str) -> JobRequest:
     if isinstance(definition := runtime.registry.find(handler), ClassDefinition):
         with suppress(InvalidJob):
-            return order_for(definition.load(payload))
-    return Order(handler, payload.encode(), 0, None)
+            return request_for(definition.load(payload))
+    return JobRequest(handler, payload.encode(), 0, None)
 
 
-def _compared(order: Order) -> Any:
-    if isinstance(order.definition, ClassDefinition):
-        return order.definition.fields.compared(order.instance, order.payload)
-    return codec.decode(order.payload)
+def _compared(request: JobRequest) -> Any:
+    if isinstance(request.definition, ClassDefinition):
+        return request.definition.fields.compared(request.instance, request.payload)
+    return codec.decode(request.payload)
 
 
-def _change(then: Order | None, now: Order) -> str:
+def _change(then: JobRequest | None, now: JobRequest) -> str:
     if then is None or then.handler != now.handler:
         return ""
     before: Mapping[str, Any] = _compared(then)

@@ -9,9 +9,12 @@ from typing import Any, NoReturn, TypeVar
 
 from queuety_async import values
 from queuety_async.codec import UnknownField
-from queuety_async.dispatch.batch import order_from_item
-from queuety_async.dispatch.draft import Draft, line_up
-from queuety_async.dispatch.order import Order
+from queuety_async.definitions.control import Bury, Unfit
+from queuety_async.definitions.options import read_options
+from queuety_async.definitions.results import UNTYPED
+from queuety_async.dispatch.batch import request_from_item
+from queuety_async.dispatch.drafting import draft
+from queuety_async.dispatch.pending import hooked
 from queuety_async.errors import (
     BudgetExceeded,
     InvalidJob,
@@ -20,14 +23,13 @@ from queuety_async.errors import (
     JobNotFound,
     ResultUnavailable,
 )
-from queuety_async.jobs.control import Bury, Unfit
-from queuety_async.jobs.options import read_asked
-from queuety_async.jobs.results import UNTYPED
+from queuety_async.inserts.draft import Draft, line_up
+from queuety_async.inserts.request import JobRequest
 from queuety_async.jobs.running import RunningJob
-from queuety_async.ledger.outcomes import StepKind, StepRequest
-from queuety_async.ledger.steps import OVER_BUDGET, REFUSED, error_of
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.records import Step
+from queuety_async.transitions.reports import StepKind, StepRequest
+from queuety_async.transitions.steps import OVER_BUDGET, REFUSED, error_of
 from queuety_async.workflows.matching import Mismatch, identity, match
 from queuety_async.workflows.timeouts import WorkflowTask
 
@@ -88,20 +90,23 @@ class Replay:
         return step
 
     async def children(self, kind: StepKind, jobs: Iterable[object], *, raises: bool) -> list[Any]:
-        orders = []
+        requests = []
         for job in jobs:
-            orders.append(order_from_item(self.job.runtime.registry, job))
-            if len(orders) > MAX_FAN_OUT:
+            requests.append(request_from_item(self.job.runtime.registry, job))
+            if len(requests) > MAX_FAN_OUT:
                 self._halt(f"run_all takes at most {MAX_FAN_OUT:,} jobs: give it a part at a time")
-        if not orders:
+        if not requests:
             return []
         try:
             is_new = self.position not in self.recorded and not self.unwinding
-            drafts = self._drafts(orders) if is_new else ()
+            drafts = self._drafts(requests) if is_new else ()
         except InvalidJob as error:
             # No replay would meet this refusal again, so the workflow may not catch it and go on.
             self._halt(f"step {self.position + 1} was refused: {error}")
-        number, identities = self._next_number(), [identity(order) for order in orders if is_new]
+        number, identities = (
+            self._next_number(),
+            [identity(request) for request in requests if is_new],
+        )
         while number not in self.recorded:
             await self._ask(
                 StepRequest(number, kind, self._budget(), drafts, identities=identities)
@@ -112,8 +117,10 @@ class Replay:
             raise self.blame(first, BudgetExceeded(first.note))
         if first.kind == kind and first.status == REFUSED:
             raise self.blame(first, JobNotFound(int(first.value or 0)))
-        steps = await self._match(kind, steps, orders)
-        results = [self._result(step, order) for step, order in zip(steps, orders, strict=True)]
+        steps = await self._match(kind, steps, requests)
+        results = [
+            self._result(step, request) for step, request in zip(steps, requests, strict=True)
+        ]
         for step, result in zip(steps, results, strict=True):
             if raises and step.status != JobStatus.COMPLETED:
                 raise self.blame(step, result)
@@ -156,46 +163,50 @@ class Replay:
         budget = self.job.instance.max_cost_units
         return None if budget is None else values.count("max_cost_units", budget)
 
-    def _drafts(self, orders: Sequence[Order]) -> list[Draft]:
-        own = read_asked(self.job.row.options)
+    def _drafts(self, requests: Sequence[JobRequest]) -> list[Draft]:
+        own = read_options(self.job.row.options)
         budgets = own.budgets + ((self.job.id,) if self._budget() else ())
-        drafts = []
+        drafts, runtime = [], self.job.runtime
         with ExitStack() as hooks:
-            for order in orders:
-                if order.unique:
+            for request in requests:
+                if request.unique:
                     raise InvalidJob("a step cannot be unique(): it runs once as it is")
-                order.asking().step = True
-                if order.definition is not None:
-                    order.definition.results.check()
+                request.stored_options().step = True
+                if request.definition is not None:
+                    request.definition.results.check()
                 if budgets:
-                    order.asking().budgets = budgets
-                if order.definition is None or order.definition.is_workflow:
+                    request.stored_options().budgets = budgets
+                if request.definition is None or request.definition.is_workflow:
                     if own.depth >= MAX_NESTING:
                         self._halt(f"workflows may be nested at most {MAX_NESTING} deep")
-                    order.asking().depth = own.depth + 1
-                drafts.append(self.job.runtime.dispatcher.draft(order, self.job, hooks))
+                    request.stored_options().depth = own.depth + 1
+                drafts.append(draft(runtime, hooked(runtime, request, hooks), self.job))
                 drafts[-1].job.watched = True
         line_up(drafts)
         return drafts
 
-    async def _match(self, kind: StepKind, steps: list[Step], orders: list[Order]) -> list[Step]:
-        if steps[0].kind != kind or len(steps) != len(orders):
-            self._diverge(steps[0], f"{kind} of {len(orders)} {orders[0].handler}", len(steps))
+    async def _match(
+        self, kind: StepKind, steps: list[Step], requests: list[JobRequest]
+    ) -> list[Step]:
+        if steps[0].kind != kind or len(steps) != len(requests):
+            self._diverge(steps[0], f"{kind} of {len(requests)} {requests[0].handler}", len(steps))
         try:
-            return await match(self.job.runtime, steps, orders)
+            return await match(self.job.runtime, steps, requests)
         except Mismatch as mismatch:
             self._diverge(mismatch.step, mismatch.now)
 
-    def _result(self, step: Step, order: Order) -> Any:
+    def _result(self, step: Step, request: JobRequest) -> Any:
         if step.status != JobStatus.COMPLETED:
             return JobFailed(step.job_id or 0, step.status or "lost", step.note, error_of(step))
-        results = UNTYPED if order.definition is None else order.definition.results
+        results = UNTYPED if request.definition is None else request.definition.results
         try:
             return results.load(step.job_id or 0, step.value, step.note)
         except ResultUnavailable as error:
             # Other code may read it, so the workflow must not act on this as on a failure.
             if isinstance(unknown := error.__cause__, UnknownField):
-                self._stop(Unfit(f"that knows {unknown.unknown} in the result of {order.handler}"))
+                self._stop(
+                    Unfit(f"that knows {unknown.unknown} in the result of {request.handler}")
+                )
             number = step.number + 1
             self._halt(
                 f"step {number} cannot be replayed: {error}. Retry the workflow with code that "

@@ -8,7 +8,7 @@ from queuety_async import codec, values
 from queuety_async.dispatch.pending import PendingJob
 from queuety_async.errors import InvalidJob, JobFailed, SignalTimeout
 from queuety_async.jobs.job import Job, Result
-from queuety_async.ledger.outcomes import StepKind
+from queuety_async.transitions.reports import StepKind
 from queuety_async.values import Duration
 from queuety_async.workflows.replay import current_replay
 
@@ -68,7 +68,7 @@ class Workflow(Job[Result]):
         await current_replay().timer(StepKind.SLEEP, "", values.seconds("sleep()", duration))
 
     async def wait_for_signal(self, name: str, timeout: Duration | None = None) -> Any:
-        """Give the payload of the next signal of this name. Raises `TimeoutError` at `timeout`."""
+        """Return the next signal's payload, or raise `TimeoutError` at `timeout`."""
         name = values.name("a signal's name", name)
         seconds = None if timeout is None else values.seconds("timeout", timeout)
         replay = current_replay()

@@ -29,7 +29,7 @@ async def hot_calls(storage):
     async def look(tx):
         await tx.next_due()
         await tx.ready_queues()
-        await tx.standings([parent])
+        await tx.summaries([parent])
         await tx.jobs(JobQuery(10))
         await tx.jobs(JobQuery(10, status="buried"))
         await tx.jobs(JobQuery(10, parent_id=parent))

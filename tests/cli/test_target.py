@@ -7,7 +7,7 @@ import pytest
 from tests.support.postgres import free_port
 
 SOURCE = "from queuety_async import Queuety\napp = Queuety('sqlite:///own.db')\n"
-LOOKING_AND_STEERING = [
+NEEDING_A_QUEUE = [
     *("status", "list", "inspect 1", "metrics", "schedules", "limits", "health", "dashboard"),
     *("retry 1", "retry-buried", "cancel 1", "delete 1", "recover", "purge", "pause q"),
     *("resume q", "signal 1 go", "dispatch echo"),
@@ -56,7 +56,7 @@ def test_an_app_that_its_module_has_opened_can_be_looked_at(cli, module):
         sys.modules[module].app.__exit__()
 
 
-@pytest.mark.parametrize("command", LOOKING_AND_STEERING)
+@pytest.mark.parametrize("command", NEEDING_A_QUEUE)
 def test_a_mistyped_path_creates_no_database(cli, command):
     refusal = cli(*command.split(), "--database", "sqlite:///typo.db").refusal(1)
     assert "queuety-async migrate" in refusal

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from queuety_async import InvalidJob, Job, JobNotFound, Priority
-from queuety_async.dispatch.enqueue import CHUNK_JOBS
+from queuety_async.inserts.enqueue import CHUNK_JOBS
 from tests.support.queues import counts
 
 

@@ -3,7 +3,7 @@ from typing import Any
 import pytest
 
 from queuety_async import InvalidJob
-from queuety_async.jobs.payloads import dump_dict
+from queuety_async.definitions.payloads import dump_dict
 from tests.jobs.test_payloads import send
 from tests.support.scripts import run_script
 

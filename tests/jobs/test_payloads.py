@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from queuety_async import InvalidJob, Job
-from queuety_async.jobs.payloads import Fields, dump_dict
+from queuety_async.definitions.payloads import Fields, dump_dict
 
 
 class Colour(enum.Enum):

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from queuety_async import InvalidJob, Queuety
-from queuety_async.schedules.timing import Timing
+from queuety_async.definitions.timing import Timing
 
 BERLIN = ZoneInfo("Europe/Berlin")
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 import pytest
 
 from queuety_async import Bury, Handler, JobTimeout, ResultUnavailable, Snooze, current_job
-from queuety_async.ledger.ledger import MAX_ERRORS
+from queuety_async.transitions.unit import MAX_ERRORS
 from queuety_async.worker import attempt
 from tests.support.queues import counts, eventually, reaches
 

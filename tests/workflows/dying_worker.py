@@ -5,8 +5,8 @@ import signal
 from dataclasses import dataclass
 
 from queuety_async import Job, Queuety, Workflow
-from queuety_async.ledger import reports
 from queuety_async.runtime import Database
+from queuety_async.transitions import reporting
 from tests.support.processes import Journal, serve
 
 journal = Journal()
@@ -49,7 +49,7 @@ class Doomed(Workflow):
 
 
 def die_around_each_steps_commit():
-    open_steps, coordinate, opened = reports.open_steps, Database.coordinate, []
+    open_steps, coordinate, opened = reporting.open_steps, Database.coordinate, []
 
     async def open_and_die(ledger, requests):
         await open_steps(ledger, requests)
@@ -71,7 +71,7 @@ def die_around_each_steps_commit():
             die_once(f"after step {number} commits")
         return answer
 
-    reports.open_steps, Database.coordinate = open_and_die, commit_and_die
+    reporting.open_steps, Database.coordinate = open_and_die, commit_and_die
 
 
 if __name__ == "__main__":

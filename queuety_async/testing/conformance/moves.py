@@ -1,4 +1,4 @@
-"""What the ledger asks of a backend."""
+"""What a unit of work asks of a backend."""
 
 from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState, Line, Usage
 from queuety_async.storage.protocol import Storage
@@ -44,9 +44,9 @@ class Moves:
         await storage.coordinate(lambda tx: tx.archive(endings))
         assert [s.id for s in await storage.read(lambda tx: tx.history(0, 2, None))] == ids[:2]
         buried = await storage.read(lambda tx: tx.history(ids[0], 9, "buried"))
-        assert [standing.id for standing in buried] == ids[2:]
-        standings = await storage.read(lambda tx: tx.standings([ids[1], live, 10**12]))
-        assert {s.id: s.finished_at is None for s in standings} == {ids[1]: False, live: True}
+        assert [summary.id for summary in buried] == ids[2:]
+        summaries = await storage.read(lambda tx: tx.summaries([ids[1], live, 10**12]))
+        assert {s.id: s.finished_at is None for s in summaries} == {ids[1]: False, live: True}
 
     async def test_usage_sums_the_unexpired_holds(self, storage: Storage) -> None:
         now = await storage.read(lambda tx: tx.now())

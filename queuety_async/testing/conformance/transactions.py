@@ -9,7 +9,15 @@ import msgspec
 from queuety_async.errors import InvalidState
 from queuety_async.storage import records
 from queuety_async.storage.protocol import ANYTHING, Storage, Transaction
-from queuety_async.storage.records import Alarm, Flow, Lease, Record, among, at_least, at_most
+from queuety_async.storage.records import (
+    Alarm,
+    Lease,
+    Record,
+    WorkflowRow,
+    among,
+    at_least,
+    at_most,
+)
 from queuety_async.testing.conformance.fixtures import WORKER, enlist, job
 
 _SAMPLES = {int: 2**31 - 1, float: 1.8e9 + 0.123456, str: 'it\'s "é" \\u0000\n'}
@@ -29,9 +37,11 @@ class Transactions:
         await storage.write(round_trip)
 
     async def test_putting_a_key_again_replaces_its_record(self, storage: Storage) -> None:
-        await storage.write(lambda tx: tx.put([Flow(1, budget=5), Flow(2)]))
-        await storage.write(lambda tx: tx.put([Flow(1, spent=3)]))
-        assert await storage.write(lambda tx: tx.lock(Flow, among("id", [1]))) == [Flow(1, spent=3)]
+        await storage.write(lambda tx: tx.put([WorkflowRow(1, budget=5), WorkflowRow(2)]))
+        await storage.write(lambda tx: tx.put([WorkflowRow(1, spent=3)]))
+        assert await storage.write(lambda tx: tx.lock(WorkflowRow, among("id", [1]))) == [
+            WorkflowRow(1, spent=3)
+        ]
 
     async def test_a_bounded_take_gives_the_lowest_first(self, storage: Storage) -> None:
         alarms = [Alarm("gate", str(due_at), due_at) for due_at in (4.0, 1.0, 9.0, 2.0)]
@@ -53,8 +63,8 @@ class Transactions:
 
     async def test_coordinated_procedures_take_turns(self, storage: Storage) -> None:
         async def increment(tx: Transaction) -> None:
-            spent = sum(flow.spent for flow in await tx.find(Flow))
-            await tx.put([Flow(1, spent=spent + 1)])
+            spent = sum(flow.spent for flow in await tx.find(WorkflowRow))
+            await tx.put([WorkflowRow(1, spent=spent + 1)])
 
         async def count_to_ten() -> None:
             rival = storage.sibling()
@@ -65,7 +75,7 @@ class Transactions:
                 await rival.close()
 
         await asyncio.gather(*(count_to_ten() for _ in range(3)))
-        assert await storage.read(lambda tx: tx.find(Flow)) == [Flow(1, spent=30)]
+        assert await storage.read(lambda tx: tx.find(WorkflowRow)) == [WorkflowRow(1, spent=30)]
 
     async def test_a_joined_procedure_commits_with_its_caller(self, storage: Storage) -> None:
         with suppress(InvalidState):

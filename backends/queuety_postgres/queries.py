@@ -1,0 +1,165 @@
+"""Reading jobs and counts."""
+
+from collections.abc import Collection, Sequence
+
+from queuety_async.storage.jobs import JobQuery, JobSummary, Line, StoredJob
+from queuety_async.storage.records import Tally
+from queuety_postgres.records import Records
+
+_STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
+    max_attempts, created_at, due_at, started_at"""
+_STANDING = "id, handler, queue, status, parent_id, created_at"
+_FILTERS = {
+    "ids": "id = any({})",
+    "status": "status = {}",
+    "queue": "queue = {}",
+    "handler": "handler = {}",
+    "meta": "meta is not null and meta::jsonb @> {}::text::jsonb",
+    "parent_id": "parent_id = {}",
+    "before": "id < {}",
+}
+_UNHAPPY = "status <> 'completed'"  # spelled out so that the partial index is seen to apply
+
+# No index leads to running jobs, but they are among the oldest ready ones of their queue.
+# Knowing from the tallies how many there are, the scan stops at the last of them.
+_RUNNING = """(
+    select job.* from (
+        select queue as source, sum(processing) as running from queuety.tallies group by queue
+    ) as queues, lateral (
+        select * from queuety.jobs where stage = 'ready' and queue = source
+            and status = 'processing'
+        order by -priority, id limit greatest(running, 0)
+    ) as job
+) as running"""
+
+_SUMS = """sum(pending)::bigint, sum(processing)::bigint, sum(completed)::bigint,
+    sum(buried)::bigint, sum(cancelled)::bigint"""
+
+_MISCOUNTS = f"""
+select queue, handler, {_SUMS} from (
+    select queue, handler, -pending as pending, -processing as processing,
+        -completed as completed, -buried as buried, -cancelled as cancelled
+    from queuety.tallies
+    union all
+    select queue, handler, (status = 'pending')::integer, (status = 'processing')::integer,
+        (status = 'completed')::integer, (status = 'buried')::integer,
+        (status = 'cancelled')::integer
+    from (
+        select queue, handler, status from queuety.jobs
+        union all select queue, handler, status from queuety.history
+    ) as jobs
+) as differences
+group by queue, handler having ({_SUMS}) <> (0, 0, 0, 0, 0)"""
+
+_LINES = """
+select gate, handler, need, count(*), min(id) from queuety.jobs
+where gate is not null and stage <> 'ready' group by gate, handler, need"""
+
+# The recursion hops through the index from each line to the next.
+_GATES = """
+with recursive lines (gate, queue) as (
+    select $1::text collate "C", '' collate "C"
+    union all
+    select next.* from lines, lateral (
+        select gate, queue from queuety.jobs
+        where gate is not null and (gate, queue) > (lines.gate, lines.queue)
+        order by gate, queue limit 1
+    ) as next
+    where starts_with(next.gate, $1)
+)
+select * from lines offset 1"""
+
+_READY_QUEUES = """
+with recursive queues (name) as (
+    select (select queue from queuety.jobs where stage = 'ready' order by queue limit 1)
+    union all
+    select (
+        select queue from queuety.jobs where stage = 'ready' and queue > name order by queue limit 1
+    ) from queues where name is not null
+)
+select name, (
+    select min(due_at) from generate_series(-3, 0) as rank, lateral (
+        select due_at from queuety.jobs
+        where stage = 'ready' and queue = name and -priority = rank and worker_id is null
+        order by -priority, id limit 1
+    ) as first
+) from queues where name is not null"""
+
+# Not min(), for which the planner reads a whole index that it believes to be empty.
+_NEXT_DUE = """
+select least(
+    (select due_at from queuety.jobs where stage = 'scheduled' order by due_at limit 1),
+    (select due_at from queuety.alarms order by due_at limit 1)
+)"""
+
+_UPCOMING = """
+select exists (
+    select from (
+        select queue from queuety.jobs where stage = 'scheduled'
+        union all select queue from queuety.jobs where gate is not null and stage = 'parked'
+    ) as jobs
+    where ($1::text[] is null or queue = any($1))
+        and queue <> all(array(select queue from queuety.pauses))
+)"""
+
+
+class Queries(Records):
+    async def jobs(self, query: JobQuery) -> list[StoredJob]:
+        given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
+        tests = [_FILTERS[name].format(f"${number}") for number, name in enumerate(given, 2)]
+        where = " and ".join(tests) or "true"
+        live = _RUNNING if query.status == "processing" else "queuety.jobs"
+        payload, result = (
+            column if query.cut_at is None else f"substr({column}, 1, {query.cut_at:d})"
+            for column in ("payload", "result")
+        )
+        stored, parts = _STORED.format(payload), []
+        if query.reads_unfinished:
+            parts.append(f"select {stored}, null::float8, null, null from {live} where {where}")
+        if query.reads_history:
+            unhappy = f"and {_UNHAPPY}" if query.skips_completed else ""
+            parts.append(
+                f"select {stored}, finished_at, {result}, note from queuety.history "
+                f"where {where} {unhappy}"
+            )
+        union = " union all ".join(f"({part} order by id desc limit $1)" for part in parts)
+        statement = f"select * from ({union}) as jobs order by id desc limit $1"
+        rows = await self.session.fetch(statement, query.limit, *given.values())
+        return [StoredJob(*row) for row in rows]
+
+    async def summaries(self, ids: Collection[int]) -> list[JobSummary]:
+        statement = f"""
+            select {_STANDING}, null::float8 from queuety.jobs where id = any($1)
+            union all select {_STANDING}, finished_at from queuety.history where id = any($1)"""
+        return [JobSummary(*row) for row in await self.session.fetch(statement, list(ids))]
+
+    async def history(self, after_id: int, limit: int, status: str | None) -> list[JobSummary]:
+        only = "$3::text is null" if status is None else f"status = $3 and {_UNHAPPY}"
+        statement = f"""
+            select {_STANDING}, finished_at from queuety.history
+            where id > $1 and {only} order by id limit $2"""
+        rows = await self.session.fetch(statement, after_id, limit, status)
+        return [JobSummary(*row) for row in rows]
+
+    async def counts(self) -> list[Tally]:
+        statement = f"select queue, handler, {_SUMS} from queuety.tallies group by queue, handler"
+        return [Tally(*row) for row in await self.session.fetch(statement)]
+
+    async def miscounts(self) -> list[Tally]:
+        return [Tally(*row) for row in await self.session.fetch(_MISCOUNTS)]
+
+    async def lines(self) -> list[Line]:
+        return [Line(*row) for row in await self.session.fetch(_LINES)]
+
+    async def gates_in_use(self, prefix: str) -> list[tuple[str, str]]:
+        return [(gate, queue) for gate, queue in await self.session.fetch(_GATES, prefix)]
+
+    async def ready_queues(self) -> dict[str, float | None]:
+        return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES)}
+
+    async def next_due(self) -> float | None:
+        due_at: float | None = await self.session.value(_NEXT_DUE)
+        return due_at
+
+    async def upcoming(self, queues: Sequence[str] | None) -> bool:
+        return bool(await self.session.value(_UPCOMING, queues))

@@ -1,0 +1,84 @@
+"""The clock, and the records kept beside jobs."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import msgspec
+
+from queuety_async.storage.protocol import R
+from queuety_async.storage.records import Record, Where
+from queuety_postgres.session import Session
+
+
+class Records:
+    def __init__(self, session: Session, *, stays_open: bool = False) -> None:
+        self.session = session
+        self.stays_open = stays_open  # it is the application's transaction, not ours
+        self.topics: set[str] = set()
+
+    def announce(self, topic: str) -> None:
+        self.topics.add(topic)
+
+    async def now(self) -> float:
+        now: float = await self.session.value("select now from queuety.clock")
+        return now
+
+    async def find(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]:
+        statement = f"select {columns(kind)} from queuety.{kind.TABLE} {clause(where, limit)}"
+        return await self._records(kind, statement, where)
+
+    async def lock(self, kind: type[R], *where: Where) -> list[R]:
+        statement = (
+            f"select {columns(kind)} from queuety.{kind.TABLE} {clause(where)} "
+            "order by 1 for no key update"
+        )
+        return await self._records(kind, statement, where)
+
+    async def take(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]:
+        chosen = clause(where, limit)
+        if limit is not None:
+            chosen = f"where ctid = any(array(select ctid from queuety.{kind.TABLE} {chosen}))"
+        statement = f"delete from queuety.{kind.TABLE} {chosen} returning {columns(kind)}"
+        return await self._records(kind, statement, where)
+
+    async def put(self, records: Sequence[Record]) -> None:
+        if records:
+            await self.session.fetch(
+                _upsert(type(records[0])), msgspec.json.encode(records).decode()
+            )
+
+    async def _records(self, kind: type[R], statement: str, where: Sequence[Where]) -> list[R]:
+        rows = await self.session.fetch(statement, *(condition.value for condition in where))
+        return [kind(*row) for row in rows]
+
+
+def columns(kind: type[msgspec.Struct]) -> str:
+    return ", ".join(kind.__struct_fields__)
+
+
+def clause(where: Sequence[Where], limit: int | None = None) -> str:
+    """Field names come from the core's code; only values come from users, as parameters."""
+    tests = [
+        f"{field} = any(${number})" if test == "in" else f"{field} {test} ${number}"
+        for number, (field, test, _) in enumerate(where, 1)
+    ]
+    text = f"where {' and '.join(tests)}" if tests else ""
+    if limit is None:
+        return text
+    bounded = [condition.field for condition in where if condition.test != "in"]
+    return text + (f" order by {bounded[0]}" if bounded else "") + f" limit {limit:d}"
+
+
+@cache
+def _upsert(kind: type[Record]) -> str:
+    # As JSON, since asyncpg spends longer on an array's element than the server on a whole row.
+    statement = (
+        f"insert into queuety.{kind.TABLE} ({columns(kind)}) select {columns(kind)} "
+        f"from json_populate_recordset(null::queuety.{kind.TABLE}, $1::text::json)"
+    )
+    key, rest = kind.__struct_fields__[: kind.KEY], kind.__struct_fields__[kind.KEY :]
+    if not key:
+        return statement
+    changes = ", ".join(f"{name} = excluded.{name}" for name in rest)
+    action = f"update set {changes}" if rest else "nothing"
+    return f"{statement} on conflict ({', '.join(key)}) do {action}"

@@ -1,0 +1,148 @@
+"""A unit of work's reads and writes of jobs.
+
+Rows are found by `id = any(...)` and matched to their arguments by position, never by a join,
+which leaves the planner nothing to get wrong.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from operator import attrgetter
+
+from msgspec.structs import astuple
+
+from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState, Usage
+from queuety_async.storage.records import Where
+from queuety_postgres.records import Records, clause, columns
+
+# Frees the locks of a process that froze between two statements.
+IDLE_TIMEOUT = "set local idle_in_transaction_session_timeout = '5s'"
+
+_STATE = columns(JobState)
+_CHUNK = 250  # finding a position costs more the longer the array
+_changing = attrgetter("id", *CHANGING_FIELDS)
+
+# Each argument has a value for every job, or else one for all: see `_arrays`.
+_SAVE = """
+update queuety.jobs set (
+    status, stage, due_at, started_at, attempts, max_attempts, crashes, snoozes, worker_id, token,
+    gated, watched, blockers, gate, need, promoted_at, unique_until
+) = (
+    select new_status, ($3::text[])[least(i, cardinality($3))],
+        ($4::float8[])[least(i, cardinality($4))], ($5::float8[])[least(i, cardinality($5))],
+        ($6::integer[])[least(i, cardinality($6))], ($7::integer[])[least(i, cardinality($7))],
+        ($8::integer[])[least(i, cardinality($8))], ($9::integer[])[least(i, cardinality($9))],
+        ($10::bigint[])[least(i, cardinality($10))], ($11::bigint[])[least(i, cardinality($11))],
+        ($12::boolean[])[least(i, cardinality($12))], ($13::boolean[])[least(i, cardinality($13))],
+        ($14::integer[])[least(i, cardinality($14))], ($15::text[])[least(i, cardinality($15))],
+        ($16::text[])[least(i, cardinality($16))], ($17::float8[])[least(i, cardinality($17))],
+        case when new_status in ('pending', 'processing') then unique_until end
+    from array_position($1::bigint[], id) as i,
+        lateral (select ($2::text[])[least(i, cardinality($2))]) as new (new_status)
+)
+where id = any($1)"""
+
+_ARCHIVE = """
+with ended as (
+    delete from queuety.jobs where id = any($1::bigint[]) returning *, array_position($1, id) as i
+)
+insert into queuety.history (
+    id, fingerprint, created_at, due_at, started_at, finished_at, parent_id, priority, queue,
+    handler, payload, options, meta, status, attempts, max_attempts, crashes, result, note
+)
+select id, fingerprint, created_at, due_at, started_at, (select now from queuety.clock), parent_id,
+    priority, queue, handler, payload, options, meta,
+    ($2::text[])[least(i, cardinality($2))], ($3::integer[])[least(i, cardinality($3))],
+    ($4::integer[])[least(i, cardinality($4))], ($5::integer[])[least(i, cardinality($5))],
+    ($6::text[])[least(i, cardinality($6))], ($7::text[])[least(i, cardinality($7))]
+from ended"""
+
+_RESTORE = """
+with revived as (delete from queuety.history where id = any($1) returning *)
+insert into queuety.jobs (
+    id, fingerprint, created_at, due_at, started_at, parent_id, max_attempts, attempts, crashes,
+    priority, queue, handler, payload, options, meta, stage, gated, watched
+)
+select id, fingerprint, created_at, (select now from queuety.clock), started_at, parent_id,
+    max_attempts, attempts, crashes, priority, queue, handler, payload, options, meta, 'ready',
+    true, true
+from revived"""
+
+_DUE = f"""
+select {_STATE} from queuety.jobs
+where stage = 'scheduled' and due_at <= (select now from queuety.clock)
+order by due_at limit $1 for no key update"""
+
+_HELD = f"""
+select {_STATE} from queuety.jobs where stage = 'ready' and worker_id = $1 for no key update"""
+
+_USAGE = """
+select gate, sum(units)::bigint, min(capacity), min(expires_at) from queuety.holds
+where (expires_at is null or expires_at > (select now from queuety.clock)) {}
+group by gate"""
+
+# The recursion hops through the index from each of a gate's queues to the next.
+_HEADS = f"""
+with recursive lines (at_gate, depth, of_queue) as (
+    select at_gate, depth,
+        (select queue from queuety.jobs where gate = at_gate order by queue limit 1)
+    from unnest($1::text[], $2::integer[]) as asked (at_gate, depth)
+    union all
+    select at_gate, depth, (
+        select queue from queuety.jobs where gate = at_gate and queue > of_queue
+        order by queue limit 1
+    ) from lines where of_queue is not null
+)
+select head.* from lines, lateral (
+    select {_STATE} from queuety.jobs where gate = at_gate and queue = of_queue
+    order by -priority, id limit depth
+) as head
+where of_queue is not null"""
+
+
+class Transitions(Records):
+    async def load(self, *where: Where, limit: int | None = None) -> list[JobState]:
+        statement = f"select {_STATE} from queuety.jobs {clause(where, limit)} for no key update"
+        return await self._states(statement, *(condition.value for condition in where))
+
+    async def due(self, limit: int) -> list[JobState]:
+        return await self._states(_DUE, limit)
+
+    async def held_by(self, worker_id: int) -> list[JobState]:
+        await self.session.fetch("select pg_advisory_xact_lock($1)", worker_id)
+        return await self._states(_HELD, worker_id)
+
+    async def save(self, jobs: Sequence[JobState]) -> None:
+        if self.stays_open:  # a handler's transaction, which has only its commit left to do
+            await self.session.script(IDLE_TIMEOUT)
+        for start in range(0, len(jobs), _CHUNK):
+            rows = map(_changing, jobs[start : start + _CHUNK])
+            await self.session.fetch(_SAVE, *_arrays(rows))
+
+    async def archive(self, endings: Sequence[Ending]) -> None:
+        for start in range(0, len(endings), _CHUNK):
+            rows = map(astuple, endings[start : start + _CHUNK])
+            await self.session.fetch(_ARCHIVE, *_arrays(rows))
+
+    async def restore(self, ids: Sequence[int]) -> None:
+        await self.session.fetch(_RESTORE, ids)
+
+    async def erase(self, ids: Sequence[int]) -> None:
+        await self.session.fetch("delete from queuety.history where id = any($1)", ids)
+
+    async def usage(self, gates: Collection[str] | None) -> list[Usage]:
+        if gates is None:
+            rows = await self.session.fetch(_USAGE.format(""))
+        else:
+            rows = await self.session.fetch(_USAGE.format("and gate = any($1)"), list(gates))
+        return [Usage(*row) for row in rows]
+
+    async def heads(self, depths: Mapping[str, int]) -> list[JobState]:
+        return await self._states(_HEADS, list(depths), list(depths.values()))
+
+    async def _states(self, statement: str, *arguments: object) -> list[JobState]:
+        return [JobState(*row) for row in await self.session.fetch(statement, *arguments)]
+
+
+def _arrays(rows: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:
+    """One array a column. A value that every row has is sent once, as elements are slow to send."""
+    arrays = zip(*rows, strict=True)
+    return [array[:1] if array.count(array[0]) == len(array) else array for array in arrays]

@@ -1,0 +1,128 @@
+"""The exchange: archive a worker's completed jobs, then claim more."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import starmap
+from operator import attrgetter
+
+import msgspec
+
+from queuety_async.storage.jobs import Claim, ClaimedJob, Exchanged
+from queuety_async.storage.records import Tally
+from queuety_sqlite.records import Records
+from queuety_sqlite.session import json_list
+
+_IDS = "id in (select value from json_each(?1))"
+
+_ARCHIVE = f"""
+insert into queuety_history (
+    id, status, queue, handler, priority, fingerprint, created_at, due_at, started_at,
+    finished_at, parent_id, max_attempts, attempts, crashes, options, meta, payload
+)
+select id, 'completed', queue, handler, priority, fingerprint, created_at, due_at, started_at,
+    ?2, parent_id, max_attempts, attempts, crashes, options, meta, payload
+from queuety_jobs where {_IDS}"""
+
+_ACCEPTED = f"""
+select queue, handler, json_group_array(id) from queuety_jobs
+where {_IDS} and worker_id = ?2 and status = 'processing' and not watched
+group by queue, handler"""
+
+_OPEN_QUEUES = """
+select value from json_each(?1)
+where value not in queuety_pauses
+    and exists (select 1 from queuety_workers where id = ?2 and epoch = ?3)
+    and exists (
+        select 1 from queuety_jobs indexed by queuety_jobs_ready
+        where stage = 'ready' and queue = value
+    )
+order by key"""
+
+_PICK = """
+select id, handler, queue, priority, payload, not gated, attempts, due_at, ?1 - due_at, watched,
+    crashes, snoozes, options, meta
+from queuety_jobs indexed by queuety_jobs_ready
+where stage = 'ready' and queue = ?2 and {} and worker_id is null and crashes <= ?3
+    and handler not in (select value from json_each(?4))
+order by priority desc, id limit ?5"""
+_PICK_BELOW = _PICK.format("priority < ?6")
+_PICK_ABOVE = _PICK.format("priority > ?6")
+_PICK_AFTER = _PICK.format("priority = ?6 and id > ?7")
+
+_RESERVE = f"update queuety_jobs set worker_id = ?2, token = ?3 where {_IDS}"
+_START = f"""
+update queuety_jobs
+set worker_id = ?2, token = ?3, status = 'processing', attempts = attempts + 1, started_at = ?4
+where {_IDS}"""
+
+_kind = attrgetter("queue", "handler")
+
+
+class Exchange(Records):
+    async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
+        refused = await self._complete(completed, claim.worker_id) if completed else []
+        claimed = await self._pick(claim) if claim.limit else []
+        if claimed:
+            await self._mark(claimed, claim)
+        return Exchanged(refused, claimed)
+
+    async def _complete(self, completed: Mapping[int, str | None], worker_id: int) -> list[int]:
+        accepted: list[int] = []
+        tallies = []
+        for queue, handler, group in await self.session.fetch(
+            _ACCEPTED, json_list(list(completed)), worker_id
+        ):
+            ids = msgspec.json.decode(group)
+            accepted += ids
+            tallies.append(Tally(queue, handler, processing=-len(ids), completed=len(ids)))
+        listed = json_list(accepted)
+        await self.session.fetch(_ARCHIVE, listed, await self.now())
+        await self.session.fetch(f"delete from queuety_jobs where {_IDS}", listed)
+        if any(completed.values()):
+            results = [(completed[job_id], job_id) for job_id in accepted if completed[job_id]]
+            await self.session.each("update queuety_history set result = ? where id = ?", results)
+        await self.put(tallies)
+        return list(completed.keys() - accepted) if len(accepted) < len(completed) else []
+
+    async def _pick(self, claim: Claim) -> list[ClaimedJob]:
+        picked: list[ClaimedJob] = []
+        now, avoid = await self.now(), json_list(claim.avoid)
+        for (queue,) in await self.session.fetch(
+            _OPEN_QUEUES, json_list(claim.queues), claim.worker_id, claim.epoch
+        ):
+            ranges: list[tuple[str, tuple[int, ...]]] = [(_PICK_BELOW, (2**15,))]
+            if claim.bookmark and claim.bookmark[0] == queue:
+                _, priority, last_id = claim.bookmark
+                ranges = [
+                    (_PICK_ABOVE, (priority,)),
+                    (_PICK_AFTER, (priority, last_id)),
+                    (_PICK_BELOW, (priority,)),
+                ]
+            for statement, bounds in ranges:
+                wanted = claim.limit - len(picked)
+                rows = await self.session.fetch(
+                    statement, now, queue, claim.max_crashes, avoid, wanted, *bounds
+                )
+                picked += starmap(ClaimedJob, rows)
+                if len(picked) == claim.limit:
+                    return picked
+        return picked
+
+    async def _mark(self, jobs: list[ClaimedJob], claim: Claim) -> None:
+        plain = set(claim.plain)
+        started, reserved = [], []
+        for job in jobs:
+            if job.started and job.handler in plain and job.queue not in claim.budgeted:
+                job.attempts += 1
+                started.append(job)
+            else:
+                job.started = False
+                reserved.append(job.id)
+        owner = claim.worker_id, claim.token
+        if reserved:
+            await self.session.fetch(_RESERVE, json_list(reserved), *owner)
+        if started:
+            ids = json_list([job.id for job in started])
+            await self.session.fetch(_START, ids, *owner, await self.now())
+            kinds = Counter(map(_kind, started))
+            await self.put([Tally(*kind, -count, count) for kind, count in kinds.items()])

@@ -1,0 +1,174 @@
+"""Reading jobs and counts."""
+
+from collections.abc import Collection, Sequence
+from itertools import starmap
+
+from queuety_async.storage.jobs import JobQuery, JobSummary, Line, StoredJob
+from queuety_async.storage.records import Tally
+from queuety_sqlite.records import Records
+from queuety_sqlite.session import json_list
+
+_STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
+    max_attempts, created_at, due_at, started_at"""
+_STANDING = "id, handler, queue, status, parent_id, created_at"
+_IDS = "id in (select value from json_each(?1))"
+_FILTERS = {
+    "ids": "id in (select value from json_each({}))",
+    "status": "status = {}",
+    "queue": "queue = {}",
+    "handler": "handler = {}",
+    "meta": """meta is not null and not exists (
+        select key, value from json_each({}) except select key, value from json_each(meta))""",
+    "parent_id": "parent_id = {}",
+    "before": "id < {}",
+}
+_UNHAPPY = "status <> 'completed'"  # spelled out so that the partial index is seen to apply
+
+# No index leads to running jobs, but they are among the oldest ready ones of their queue.
+# Knowing from the tallies how many there are, the scan stops at the last of them.
+_RUNNING = """
+select id from queuety_jobs indexed by queuety_jobs_ready
+where stage = 'ready' and queue = ? and status = 'processing'
+order by priority desc, id limit ?"""
+
+_SUMS = "sum(pending), sum(processing), sum(completed), sum(buried), sum(cancelled)"
+
+_MISCOUNTS = f"""
+select queue, handler, {_SUMS} from (
+    select queue, handler, -pending as pending, -processing as processing,
+        -completed as completed, -buried as buried, -cancelled as cancelled
+    from queuety_tallies
+    union all
+    select queue, handler, sum(status = 'pending'), sum(status = 'processing'),
+        sum(status = 'completed'), sum(status = 'buried'), sum(status = 'cancelled')
+    from (
+        select queue, handler, status from queuety_jobs
+        union all select queue, handler, status from queuety_history
+    ) group by queue, handler
+)
+group by queue, handler having ({_SUMS}) <> (0, 0, 0, 0, 0)"""
+
+_LINES = """
+select gate, handler, need, count(*), min(id) from queuety_jobs indexed by queuety_jobs_in_line
+where gate is not null and stage <> 'ready' group by gate, handler, need"""
+
+# Each recursion hops through the index: from gate to gate, then from queue to queue.
+_GATES = """
+with recursive gates (name) as (
+    select min(gate) from queuety_jobs where gate > ?1
+    union all
+    select (select min(gate) from queuety_jobs where gate > name) from gates
+    where instr(name, ?1) = 1
+), lines (at_gate, of_queue) as (
+    select name, (select min(queue) from queuety_jobs where gate = name) from gates
+    where instr(name, ?1) = 1
+    union all
+    select at_gate, (select min(queue) from queuety_jobs where gate = at_gate and queue > of_queue)
+    from lines where of_queue is not null
+)
+select at_gate, of_queue from lines where of_queue is not null"""
+
+_READY_QUEUES = """
+with recursive queues (name) as (
+    select min(queue) from queuety_jobs where stage = 'ready'
+    union all
+    select (select min(queue) from queuety_jobs where stage = 'ready' and queue > name)
+    from queues where name is not null
+)
+select name, min((
+    select due_at from queuety_jobs indexed by queuety_jobs_ready
+    where stage = 'ready' and queue = name and priority = value and worker_id is null
+    order by id limit 1
+)) from queues, json_each('[0, 1, 2, 3]') where name is not null group by name"""
+
+_NEXT_DUE = """
+select min(due_at) from (
+    select min(due_at) as due_at from queuety_jobs where stage = 'scheduled'
+    union all select min(due_at) from queuety_alarms
+)"""
+
+_UPCOMING = """
+select exists (
+    select 1 from (
+        select queue from queuety_jobs where stage = 'scheduled'
+        union all select queue from queuety_jobs indexed by queuety_jobs_in_line
+        where gate is not null and stage = 'parked'
+    )
+    where (?1 = 'null' or queue in (select value from json_each(?1)))
+        and queue not in queuety_pauses
+)"""
+
+
+class Queries(Records):
+    async def jobs(self, query: JobQuery) -> list[StoredJob]:
+        given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
+        if query.status == "processing":
+            given.setdefault("ids", await self._running_ids())
+        if "ids" in given:
+            given["ids"] = json_list(given["ids"])
+        tests = [_FILTERS[name].format(f"?{number}") for number, name in enumerate(given, 2)]
+        where = " and ".join(tests) or "true"
+        payload, result = (
+            column if query.cut_at is None else f"substr({column}, 1, {query.cut_at:d})"
+            for column in ("payload", "result")
+        )
+        stored, parts = _STORED.format(payload), []
+        if query.reads_unfinished:
+            parts.append(f"select {stored}, null, null, null from queuety_jobs where {where}")
+        if query.reads_history:
+            unhappy = f"and {_UNHAPPY}" if query.skips_completed else ""
+            parts.append(
+                f"select {stored}, finished_at, {result}, note from queuety_history "
+                f"where {where} {unhappy}"
+            )
+        statement = f"{' union all '.join(parts)} order by id desc limit ?1"
+        rows = await self.session.fetch(statement, query.limit, *given.values())
+        return list(starmap(StoredJob, rows))
+
+    async def summaries(self, ids: Collection[int]) -> list[JobSummary]:
+        statement = f"""
+            select {_STANDING}, null from queuety_jobs where {_IDS}
+            union all select {_STANDING}, finished_at from queuety_history where {_IDS}"""
+        return list(starmap(JobSummary, await self.session.fetch(statement, json_list(list(ids)))))
+
+    async def history(self, after_id: int, limit: int, status: str | None) -> list[JobSummary]:
+        only = "?3 is null" if status is None else f"status = ?3 and {_UNHAPPY}"
+        statement = f"""
+            select {_STANDING}, finished_at from queuety_history
+            where id > ?1 and {only} order by id limit ?2"""
+        return list(
+            starmap(JobSummary, await self.session.fetch(statement, after_id, limit, status))
+        )
+
+    async def counts(self) -> list[Tally]:
+        statement = f"select queue, handler, {_SUMS} from queuety_tallies group by queue, handler"
+        return list(starmap(Tally, await self.session.fetch(statement)))
+
+    async def miscounts(self) -> list[Tally]:
+        return list(starmap(Tally, await self.session.fetch(_MISCOUNTS)))
+
+    async def lines(self) -> list[Line]:
+        return list(starmap(Line, await self.session.fetch(_LINES)))
+
+    async def gates_in_use(self, prefix: str) -> list[tuple[str, str]]:
+        return [(gate, queue) for gate, queue in await self.session.fetch(_GATES, prefix)]
+
+    async def ready_queues(self) -> dict[str, float | None]:
+        return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES)}
+
+    async def next_due(self) -> float | None:
+        due_at: float | None = (await self.session.fetch(_NEXT_DUE))[0][0]
+        return due_at
+
+    async def upcoming(self, queues: Sequence[str] | None) -> bool:
+        return bool((await self.session.fetch(_UPCOMING, json_list(queues)))[0][0])
+
+    async def _running_ids(self) -> list[int]:
+        statement = (
+            "select queue, sum(processing) as n from queuety_tallies group by 1 having n > 0"
+        )
+        return [
+            job_id
+            for queue, running in await self.session.fetch(statement)
+            for (job_id,) in await self.session.fetch(_RUNNING, queue, running)
+        ]

@@ -1,0 +1,105 @@
+"""A unit of work's reads and writes of jobs."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import starmap
+from operator import attrgetter
+
+from msgspec.structs import astuple
+
+from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState, Usage
+from queuety_async.storage.records import Where
+from queuety_sqlite.records import Records, arguments, clause, columns
+from queuety_sqlite.session import json_list
+
+_SELECT = f"select {columns(JobState)} from queuety_jobs"
+_IDS = "id in (select value from json_each(?1))"
+_SAVE = f"update queuety_jobs set {' = ?, '.join(CHANGING_FIELDS)} = ? where id = ?"
+_changing = attrgetter(*CHANGING_FIELDS, "id")
+
+_ARCHIVE = """
+insert into queuety_history (
+    id, status, attempts, max_attempts, crashes, result, note, finished_at, queue, handler,
+    priority, fingerprint, created_at, due_at, started_at, parent_id, options, meta, payload
+)
+select ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, queue, handler,
+    priority, fingerprint, created_at, due_at, started_at, parent_id, options, meta, payload
+from queuety_jobs where id = ?1"""
+
+_RESTORE = f"""
+insert into queuety_jobs (
+    id, queue, handler, priority, fingerprint, created_at, started_at, parent_id, max_attempts,
+    attempts, crashes, options, meta, payload, due_at, stage, gated, watched, twin_indexed
+)
+select id, queue, handler, priority, fingerprint, created_at, started_at, parent_id, max_attempts,
+    attempts, crashes, options, meta, payload, ?2, 'ready', 1, 1,
+    id <= (select indexed_until from queuety_state)
+from queuety_history where {_IDS}"""
+
+_DUE = f"""
+{_SELECT} indexed by queuety_jobs_scheduled
+where stage = 'scheduled' and due_at <= ? order by due_at limit ?"""
+
+_HELD = f"{_SELECT} indexed by queuety_jobs_ready where stage = 'ready' and worker_id = ?"
+
+_USAGE = """
+select gate, sum(units), min(capacity), min(expires_at) from queuety_holds
+where (expires_at is null or expires_at > ?) {} group by gate"""
+
+# The recursion hops through the index from each of a gate's queues to the next.
+_LINES = """
+with recursive lines (at_gate, of_queue) as (
+    select value, (select min(queue) from queuety_jobs where gate = value) from json_each(?)
+    union all
+    select at_gate, (select min(queue) from queuety_jobs where gate = at_gate and queue > of_queue)
+    from lines where of_queue is not null
+)
+select at_gate, of_queue from lines where of_queue is not null"""
+
+_HEAD = f"""
+{_SELECT} indexed by queuety_jobs_in_line
+where gate = ? and queue = ? order by priority desc, id limit ?"""
+
+
+class Transitions(Records):
+    async def load(self, *where: Where, limit: int | None = None) -> list[JobState]:
+        return await self._states(f"{_SELECT} {clause(where, limit)}", *arguments(where))
+
+    async def due(self, limit: int) -> list[JobState]:
+        return await self._states(_DUE, await self.now(), limit)
+
+    async def held_by(self, worker_id: int) -> list[JobState]:
+        return await self._states(_HELD, worker_id)
+
+    async def save(self, jobs: Sequence[JobState]) -> None:
+        await self.session.each(_SAVE, map(_changing, jobs))
+
+    async def archive(self, endings: Sequence[Ending]) -> None:
+        now = await self.now()
+        await self.session.each(_ARCHIVE, [(*astuple(ending), now) for ending in endings])
+        ids = json_list([ending.id for ending in endings])
+        await self.session.fetch(f"delete from queuety_jobs where {_IDS}", ids)
+
+    async def restore(self, ids: Sequence[int]) -> None:
+        await self.session.fetch(_RESTORE, json_list(ids), await self.now())
+        await self.erase(ids)
+
+    async def erase(self, ids: Sequence[int]) -> None:
+        await self.session.fetch(f"delete from queuety_history where {_IDS}", json_list(ids))
+
+    async def usage(self, gates: Collection[str] | None) -> list[Usage]:
+        now = await self.now()
+        if gates is None:
+            rows = await self.session.fetch(_USAGE.format(""), now)
+        else:
+            among = "and gate in (select value from json_each(?))"
+            rows = await self.session.fetch(_USAGE.format(among), now, json_list(list(gates)))
+        return list(starmap(Usage, rows))
+
+    async def heads(self, depths: Mapping[str, int]) -> list[JobState]:
+        heads = []
+        for gate, queue in await self.session.fetch(_LINES, json_list(list(depths))):
+            heads += await self._states(_HEAD, gate, queue, depths[gate])
+        return heads
+
+    async def _states(self, statement: str, *values: object) -> list[JobState]:
+        return list(starmap(JobState, await self.session.fetch(statement, *values)))

@@ -1,0 +1,200 @@
+"""Changing jobs and queues from outside."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from queuety_async import codec, settings, values
+from queuety_async.admin.queries import checked_id, summary_of
+from queuety_async.admin.records import RetryCount
+from queuety_async.admin.workflows import is_workflow
+from queuety_async.errors import ConfigurationError, InvalidState
+from queuety_async.runtime import Database, Runtime
+from queuety_async.storage.jobs import JobStatus, JobSummary
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Pause, among
+from queuety_async.transitions import purging, waking
+from queuety_async.transitions.commit import commit, commit_fully
+from queuety_async.transitions.handled import handled_failures, what_will_not_follow
+from queuety_async.transitions.recovery import recover_lost, recover_orphans
+from queuety_async.transitions.revival import (
+    REVIVABLE,
+    ChildStillStopping,
+    rejoin_workflows,
+    revive,
+    revive_from,
+)
+from queuety_async.transitions.unit import DELETED, UnitOfWork
+
+_BATCH = 1000
+_WAIT_FOR_STOP = 5
+_ADVICE = {
+    ("pending", "retried"): ": to end its delay, backoff or sleep, use run_now",
+    ("processing", "retried"): ": cancel it first",
+    ("processing", "deleted"): ": cancel it first",
+    ("buried", "run now"): ": retry it",
+    ("cancelled", "run now"): ": retry it",
+}
+
+log = logging.getLogger("queuety_async.jobs")
+
+
+async def retry(database: Database, job_id: int, from_step: int | None) -> str | None:
+    if from_step is not None:
+        values.count("from_step", from_step, ConfigurationError)
+
+    async def work(unit: UnitOfWork) -> str | None:
+        job = await summary_of(unit.tx, job_id)
+        allowed = REVIVABLE if from_step is None else (*REVIVABLE, JobStatus.COMPLETED)
+        if job.finished_at is None or job.status not in allowed:
+            raise _wrong_state(job, "retried")
+        await (revive(unit, [job_id]) if from_step is None else revive_from(unit, job, from_step))
+        await rejoin_workflows(unit)
+        return await what_will_not_follow(unit, job_id)
+
+    stopping, waited_for = job_id, set()
+    while True:
+        await _let_it_stop(database, stopping)
+        waited_for.add(stopping)
+        try:
+            if warning := await commit_fully(database, work):
+                log.warning("%s", warning)
+            return warning
+        except ChildStillStopping as error:
+            if (stopping := error.job_id) in waited_for:
+                raise
+
+
+async def retry_buried(database: Database, queue: str | None) -> RetryCount:
+    async def buried(tx: Transaction) -> list[JobSummary]:
+        return await tx.history(after_id, _BATCH, JobStatus.BURIED.value)
+
+    async def work(unit: UnitOfWork) -> tuple[int, int]:
+        ids = {job.id for job in batch if queue in (None, job.queue)}
+        handled = await handled_failures(unit, ids)
+        await revive(unit, ids - handled)
+        await rejoin_workflows(unit)
+        return sum(was == JobStatus.BURIED for was in unit.revived.values()), len(handled)
+
+    retried = skipped = after_id = 0
+    while batch := await database.read(buried):
+        counts = await commit_fully(database, work)
+        retried, skipped, after_id = retried + counts[0], skipped + counts[1], batch[-1].id
+    count = RetryCount(retried)
+    count.skipped = skipped
+    return count
+
+
+async def run_now(database: Database, job_id: int) -> None:
+    async def work(unit: UnitOfWork) -> None:
+        job = (await unit.load([checked_id(job_id)])).get(job_id)
+        if job is None or job.status != JobStatus.PENDING:
+            raise _wrong_state(await summary_of(unit.tx, job_id), "run now")
+        await waking.run_now(unit, job)
+
+    await commit(database, work)
+
+
+async def cancel(database: Database, job_id: int) -> None:
+    async def work(unit: UnitOfWork) -> None:
+        job = (await unit.load([checked_id(job_id)])).get(job_id)
+        if job is None or job.status not in (JobStatus.PENDING, JobStatus.PROCESSING):
+            raise _wrong_state(await summary_of(unit.tx, job_id), "cancelled")
+        unit.cancel(job)
+
+    await commit_fully(database, work)
+
+
+async def delete(database: Database, job_id: int) -> None:
+    async def end_it(unit: UnitOfWork) -> None:
+        job = (await unit.load([job_id])).get(job_id)
+        summary = await summary_of(unit.tx, job_id)
+        if job is not None and job.status != JobStatus.PENDING:
+            raise _wrong_state(summary, "deleted")
+        if job is not None:
+            unit.cancel(job, "it was deleted")
+        completed = summary.status == JobStatus.COMPLETED
+        unit.ended_parents[job_id] = JobStatus.COMPLETED if completed else DELETED
+
+    async def forget_it(unit: UnitOfWork) -> None:
+        summary = await summary_of(unit.tx, job_id)
+        if summary.finished_at is None:
+            raise InvalidState(f"job {job_id} was retried while it was being deleted")
+        await purging.forget(unit, [summary])
+
+    await _let_it_stop(database, job_id)
+    await commit_fully(database, end_it)
+    await commit(database, forget_it)
+
+
+async def pause(database: Database, queue: str) -> None:
+    name = values.queue_name("queue", queue, ConfigurationError)
+    await database.write(lambda tx: tx.put([Pause(name)]))
+
+
+async def resume(database: Database, queue: str) -> None:
+    name = values.queue_name("queue", queue, ConfigurationError)
+
+    async def work(tx: Transaction) -> None:
+        await tx.take(Pause, among("queue", [name]))
+        tx.announce(name)
+
+    await database.write(work)
+
+
+async def recover(database: Database) -> int:
+    lost = await commit_fully(database, recover_lost)
+    return lost + await commit_fully(database, recover_orphans)
+
+
+async def recount(database: Database) -> None:
+    corrections = await database.read(lambda tx: tx.miscounts())
+    await database.write(lambda tx: tx.put(corrections))
+
+
+async def purge(runtime: Runtime, database: Database, days: float | None) -> int:
+    if days is None:
+        return await purging.purge(database, runtime.settings.retention_days)
+    return await purging.purge(database, settings.days("older_than_days", days, ConfigurationError))
+
+
+async def signal(
+    runtime: Runtime,
+    database: Database,
+    workflow_id: int,
+    name: str,
+    payload: object,
+    step: int | None,
+) -> None:
+    if step is not None:
+        values.count("step", step, ConfigurationError)
+    name = values.name("a signal's name", name)
+    what, limit = "the signal's payload", runtime.settings.max_payload_bytes
+    encoded, _ = codec.JSON.dump(what, "payload", payload, limit)
+    codec.check_size(what, encoded, limit)
+
+    async def work(unit: UnitOfWork) -> None:
+        summary = await summary_of(unit.tx, workflow_id)
+        if await is_workflow(runtime, unit.tx, workflow_id) is False:
+            raise InvalidState(f"job {workflow_id} is not a workflow, so it takes no signals")
+        if summary.status in (JobStatus.COMPLETED, JobStatus.CANCELLED):
+            raise _wrong_state(summary, "signalled")
+        await waking.deliver_signal(unit, workflow_id, name, encoded.decode(), step)
+
+    await commit(database, work)
+
+
+async def _let_it_stop(database: Database, job_id: int) -> None:
+    """A job that was cancelled a moment ago may still be unwinding in its worker."""
+    summary = await database.read(lambda tx: summary_of(tx, job_id))
+    if summary.finished_at is None and summary.status in (*REVIVABLE, JobStatus.COMPLETED):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(database.endings.wait(job_id), _WAIT_FOR_STOP)
+
+
+def _wrong_state(job: JobSummary, action: str) -> InvalidState:
+    unfinished = (JobStatus.PENDING, JobStatus.PROCESSING)
+    stopping = job.finished_at is None and job.status not in unfinished
+    state = f"{job.status}, but its handler has not stopped yet" if stopping else job.status
+    advice = _ADVICE.get((job.status, action), "")
+    return InvalidState(f"job {job.id} is {state}, so it cannot be {action}{advice}")

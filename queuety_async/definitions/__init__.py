@@ -1,0 +1,1 @@
+"""What a job's code declares: its name, payload, result, settings and limits."""

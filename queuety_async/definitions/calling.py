@@ -1,0 +1,79 @@
+"""Calling users' functions, whether they are `async def` or plain."""
+
+import asyncio
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import anyio
+
+from queuety_async.errors import InvalidJob
+
+
+class ThreadOwner(Protocol):
+    threads: int  # those that are running its code
+
+
+def overrides(cls: type, method: str) -> bool:
+    return hasattr(cls, method) and not is_default(getattr(cls, method))
+
+
+def is_default(method: object) -> bool:
+    """Return whether it is a do-nothing method of `Job`, `Handler` or `Middleware`."""
+    return str(getattr(method, "__module__", "")).startswith("queuety_async.jobs.")
+
+
+def is_async(function: Callable[..., object]) -> bool:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidJob(f"{function.__qualname__} is a generator, so calling it would run nothing")
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    )
+
+
+def check_takes(what: str, function: Callable[..., object], *parameters: str) -> None:
+    """Refuse now a function whose every call would fail, perhaps not before a job is buried."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # some built-ins have none
+        return
+    try:
+        signature.bind(*parameters)
+    except TypeError:
+        raise InvalidJob(f"{what} must take ({', '.join(parameters)}), not {signature}") from None
+
+
+async def call(function: Callable[..., Any], *arguments: object) -> Any:
+    if is_async(function):
+        return await function(*arguments)
+    return await in_thread(None, function, *arguments)
+
+
+async def in_thread(
+    job: ThreadOwner | None, function: Callable[..., Any], *arguments: object
+) -> Any:
+    """Run a plain function. A thread cannot be cancelled, so a cancellation waits for its end."""
+
+    def guarded() -> tuple[Any, BaseException | None]:
+        try:
+            if job is not None:
+                job.threads += 1
+            return function(*arguments), None
+        except BaseException as error:  # SystemExit in a task of its own would end the loop
+            return None, error
+        finally:
+            if job is not None:
+                job.threads -= 1
+
+    # The worker's concurrency is the bound; anyio's shared 40 threads belong to the application.
+    limiter = anyio.CapacityLimiter(math.inf)
+    thread = asyncio.create_task(anyio.to_thread.run_sync(guarded, limiter=limiter))
+    try:
+        result, error = await asyncio.shield(thread)
+    except asyncio.CancelledError:
+        await asyncio.wait([thread])
+        raise
+    if error is not None:
+        raise error
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,115 @@
+"""The settings of one job, whether a class, a handler's config or a dispatch call gives them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
+from typing import Any
+
+import msgspec
+
+from queuety_async import backoff as backoffs
+from queuety_async import values
+from queuety_async.errors import InvalidJob
+
+DEFAULT_QUEUE = "default"
+DEFAULT_ATTEMPTS = 3
+
+
+class Priority(IntEnum):
+    """Within a queue, higher priorities start first, then older jobs."""
+
+    LOW = 0
+    NORMAL = 1
+    HIGH = 2
+    URGENT = 3
+
+    @classmethod
+    def of(cls, value: object, what: str = "priority") -> "Priority":
+        """A priority from its number or its name, in any case."""
+        for priority in cls:
+            if isinstance(value, str):
+                if value.strip().upper() in (priority.name, str(priority.value)):
+                    return priority
+            elif isinstance(value, int) and not isinstance(value, bool) and value == priority:
+                return priority
+        raise InvalidJob(
+            f"{what} must be low, normal, high, urgent or 0 to 3, not {values.brief(value)}"
+        )
+
+
+class Options(msgspec.Struct, omit_defaults=True, gc=False):
+    """None leaves a setting to the next in precedence."""
+
+    queue: str | None = None
+    priority: int | None = None
+    max_attempts: int | None = None
+    backoff: backoffs.Backoff | None = None
+    timeout: float | None = None
+    rate_limit: tuple[int, float, str | None] | None = None
+    concurrency_group: str | None = None
+    concurrency_limit: int | None = None
+    cost_units: int | None = None
+
+
+class StoredOptions(Options, omit_defaults=True):
+    """What a dispatch call adds to a job. It is stored in the job's row."""
+
+    after: tuple[int, ...] = ()
+    catch: str | None = None
+    scheduled_for: float | None = None
+    budgets: tuple[int, ...] = ()  # the workflows that pay for the jobs that this one starts
+    depth: int = 0  # the workflows above it
+    step: bool = False  # a workflow waits for its result
+    workflow: bool = False  # its producer knew it to be one
+
+
+NO_OPTIONS = StoredOptions()
+LIMIT_SETTINGS = ("rate_limit", "concurrency_group", "concurrency_limit", "cost_units")
+_decode_options = msgspec.json.Decoder(StoredOptions).decode
+
+
+def read_options(stored: str | None) -> StoredOptions:
+    return NO_OPTIONS if stored is None else _decode_options(stored)
+
+
+def read_options_leniently(stored: str | None) -> StoredOptions:
+    """For code that serves many jobs. A damaged row fails its own attempt, elsewhere."""
+    try:
+        return read_options(stored)
+    except msgspec.DecodeError:
+        return NO_OPTIONS
+
+
+def rate_limit(what: str, value: object) -> tuple[int, float, str | None]:
+    if isinstance(value, str) or not isinstance(value, Sequence) or len(value) not in (2, 3):
+        raise InvalidJob(
+            f"{what} must be (max, window) or (max, window, key), not {values.brief(value)}"
+        )
+    most, window, key = (*value, None)[:3]
+    return (
+        values.count(f"the max of {what}", most),
+        values.positive_seconds(f"the window of {what}", window),
+        None if key is None else values.name(f"the key of {what}", key),
+    )
+
+
+CHECKS: dict[str, Callable[[str, object], Any]] = {
+    "queue": values.queue_name,
+    "priority": lambda what, value: Priority.of(value, what).value,
+    "max_attempts": values.count,
+    "backoff": backoffs.checked,
+    "timeout": values.positive_seconds,
+    "rate_limit": rate_limit,
+    "concurrency_group": values.name,
+    "concurrency_limit": values.count,
+    "cost_units": values.count,
+}
+
+
+def from_config(owner: str, config: object) -> Options:
+    if not isinstance(config, Mapping):
+        raise InvalidJob(f"the config of {owner!r} must be a dict, not {values.brief(config)}")
+    for key in config.keys() - CHECKS.keys():
+        hint = "use 'max_attempts'" if key == "tries" else values.suggestion(key, CHECKS)
+        raise InvalidJob(f"the config of {owner!r} has the unknown key {key!r}; {hint}")
+    given = {key: value for key, value in config.items() if value is not None}
+    return Options(**{key: CHECKS[key](f"{key} of {owner!r}", given[key]) for key in given})

@@ -1,0 +1,66 @@
+"""Completing a request with what its app and its parent job add."""
+
+from queuety_async import codec
+from queuety_async.definitions.options import DEFAULT_QUEUE, NO_OPTIONS, read_options
+from queuety_async.errors import InvalidJob
+from queuety_async.inserts.draft import Draft
+from queuety_async.inserts.request import JobRequest
+from queuety_async.limits.demands import never_fits
+from queuety_async.runtime import Runtime
+from queuety_async.runtime.context import JobContext
+from queuety_async.storage.jobs import NewJob, Stage
+
+MAX_META_BYTES = 64 * 1024
+
+
+def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> Draft:
+    if len(request.payload) > runtime.settings.max_payload_bytes:
+        codec.check_size("the payload", request.payload, runtime.settings.max_payload_bytes)
+    if parent is not None:
+        _inherit(request, parent)
+    if request.definition is not None and request.definition.is_workflow:
+        request.stored_options().workflow = True
+    asked = request.asked or NO_OPTIONS
+    declared, tries = runtime.declared(request.definition, request.instance)
+    queue = request.queue or declared.queue or DEFAULT_QUEUE
+    policy = runtime.policy(request.handler, request.definition, queue, asked, declared, tries)
+    job = NewJob(
+        request.handler,
+        queue,
+        (declared.priority or 0) if request.priority is None else request.priority,
+        request.payload.decode(),
+        request.fingerprint,
+        policy.max_attempts,
+    )
+    drafted = Draft(
+        job, policy.cost, None, request.unique, asked.after, request.follows, asked.budgets
+    )
+    if policy.demands:
+        if reason := never_fits(policy.demands):
+            raise InvalidJob(f"{request.handler}: {reason}")
+        drafted.demand = policy.demands[0]
+    if request.asked is not None:
+        job.options = codec.encode(asked).decode()
+        job.gated = bool(asked.rate_limit or asked.concurrency_group)
+    if request.meta:
+        job.meta = codec.encode(request.meta).decode()
+        if len(job.meta) > MAX_META_BYTES:
+            raise InvalidJob(f"a job's meta may have {MAX_META_BYTES:,} characters in all")
+    if parent is not None:
+        job.parent_id = parent.id or parent.caller_id
+    if request.delay or request.at is not None or request.follows or asked.after:
+        # Its dependencies are looked at when it falls due.
+        job.stage = Stage.SCHEDULED.value
+        job.delay = request.delay
+        job.at = None if request.at is None else max(request.at, 1.0)
+        job.blockers = len(asked.after) + request.follows
+    return drafted
+
+
+def _inherit(request: JobRequest, parent: JobContext) -> None:
+    if parent.row.meta is not None:
+        request.meta = parent.meta | (request.meta or {})
+    if parent.row.options is not None and not parent.in_workflow:
+        budgets = read_options(parent.row.options).budgets
+        if budgets:
+            request.stored_options().budgets = budgets

@@ -1,0 +1,72 @@
+"""Takes requests to the database by the cheapest way that is right for them."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable, Iterator
+from contextlib import closing, suppress
+from typing import Any
+
+from queuety_async.dispatch.drafting import draft
+from queuety_async.errors import InvalidJob, InvalidState
+from queuety_async.inserts.draft import Draft
+from queuety_async.inserts.enqueue import enqueue
+from queuety_async.inserts.intake import Intake, NotOverlappable
+from queuety_async.inserts.request import JobRequest
+from queuety_async.inserts.spool import Spool
+from queuety_async.runtime import Runtime
+from queuety_async.runtime.context import CURRENT_JOB, JobContext
+
+
+def send(runtime: Runtime, request: JobRequest, connection: Any) -> Awaitable[list[int]]:
+    parent = _parent(runtime)
+    drafted = draft(runtime, request, parent)
+    return _store(runtime, [drafted], connection or (parent and parent.connection))
+
+
+async def send_many(
+    runtime: Runtime, requests: Iterable[JobRequest], connection: Any, *, listed: bool
+) -> list[int]:
+    """`listed` says that the requests are few and at hand, so a transaction can wait for them."""
+    parent = _parent(runtime)
+    connection = connection or (parent and parent.connection)
+    intake = Intake(_drafts(runtime, requests, parent))
+    database = runtime.databases.get(asyncio.get_running_loop())
+    if listed and connection is None and database is not None and intake.is_long_and_plain():
+        with suppress(NotOverlappable):
+            return await database.inserts.store_in_parts(intake.plain_parts())
+    if (drafts := intake.all_if_few()) is not None:
+        return await _store(runtime, drafts, connection) if drafts else []
+    with closing(Spool()) as spool:
+        for chunk in intake.chunks():
+            spool.add(chunk)
+            await asyncio.sleep(0)
+        return await runtime.transact(connection, spool.enqueue)
+
+
+def _parent(runtime: Runtime) -> JobContext | None:
+    parent = CURRENT_JOB.get()
+    if parent is not None and parent.in_workflow:
+        raise InvalidState(
+            "a workflow is replayed, so a dispatch inside it would be repeated: "
+            "use `await self.run(job)` or `self.run_all(jobs)`"
+        )
+    return parent if parent is not None and parent.runtime is runtime else None
+
+
+def _drafts(
+    runtime: Runtime, requests: Iterable[JobRequest], parent: JobContext | None
+) -> Iterator[Draft]:
+    position = 0
+    try:
+        for request in requests:
+            yield draft(runtime, request, parent)
+            position += 1
+    except InvalidJob as error:
+        raise InvalidJob(f"item {position}: {error}") from error.__cause__
+
+
+def _store(runtime: Runtime, drafts: list[Draft], connection: Any) -> Awaitable[list[int]]:
+    if connection is not None:
+        return runtime.transact(connection, lambda tx: enqueue(tx, drafts))
+    if (database := runtime.databases.get(asyncio.get_running_loop())) is not None:
+        return database.inserts.store(drafts)
+    return runtime.call(lambda database: database.inserts.store(drafts))

@@ -1,0 +1,1 @@
+"""From a request for a job to its stored row."""

@@ -1,0 +1,42 @@
+"""Where drafts wait for a commit of the queue's own, which concurrent dispatches share."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+
+from queuety_async.inserts.draft import Draft
+from queuety_async.inserts.enqueue import enqueue
+from queuety_async.inserts.shared_commit import SharedCommit
+from queuety_async.storage.jobs import NewJob
+from queuety_async.storage.protocol import Storage
+
+
+class InsertBatcher:
+    def __init__(self, storage: Storage, committing: Callable[[], None]) -> None:
+        self._storage = storage
+        self._committing = committing
+        # Apart, so that a plain job never waits for a lock that another kind needs.
+        self._plain = SharedCommit(self._insert)
+        self._involved = SharedCommit(self._enqueue)
+
+    def store(self, drafts: Sequence[Draft]) -> "asyncio.Future[list[int]]":
+        plain, size = True, 0
+        for draft in drafts:
+            plain = plain and draft.is_plain
+            size += len(draft.job.payload)
+        return (self._plain if plain else self._involved).submit(drafts, size)
+
+    async def store_in_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
+        self._committing()
+        return await self._storage.enqueue_parts(parts)
+
+    async def drain(self) -> None:
+        await self._plain.drain()
+        await self._involved.drain()
+
+    async def _insert(self, drafts: Sequence[Draft]) -> list[int]:
+        self._committing()
+        return await self._storage.enqueue([draft.job for draft in drafts])
+
+    async def _enqueue(self, drafts: Sequence[Draft]) -> list[int]:
+        self._committing()
+        return await self._storage.write(lambda tx: enqueue(tx, drafts))

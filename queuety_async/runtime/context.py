@@ -1,0 +1,55 @@
+"""Which job, and so which app, the calling code belongs to."""
+
+from contextvars import ContextVar
+from typing import Any
+
+from queuety_async import codec
+from queuety_async.errors import InvalidState
+from queuety_async.runtime.runtime import OPEN_RUNTIMES, Runtime
+from queuety_async.storage.jobs import ClaimedJob
+
+
+class JobContext:
+    """What a dispatch needs to know of the job that makes it."""
+
+    #: What the app's `resources` yielded.
+    state: Any
+
+    connection: Any = None  # of the open `transaction()` block
+    in_workflow = False
+    caller_id: int | None = None  # of the job that runs this one by `dispatch_sync`
+
+    def __init__(self, runtime: Runtime, row: ClaimedJob, state: Any) -> None:
+        self.runtime = runtime
+        self.row = row
+        self.state = state
+
+    @property
+    def id(self) -> int:
+        """The job's id; 0 under `dispatch_sync`."""
+        return self.row.id
+
+    @property
+    def meta(self) -> dict[str, str]:
+        """Its labels, which the jobs that it dispatches inherit."""
+        return {} if self.row.meta is None else codec.decode(self.row.meta)
+
+
+CURRENT_JOB: ContextVar[JobContext | None] = ContextVar("queuety_job", default=None)
+
+
+def current_runtime() -> Runtime:
+    if (job := CURRENT_JOB.get()) is not None:
+        return job.runtime
+    if len(known := tuple(OPEN_RUNTIMES)) == 1:
+        return known[0]
+    candidates = [runtime for runtime in known if runtime.is_open]
+    candidates = [runtime for runtime in candidates if runtime.is_default] or candidates
+    if len(candidates) == 1:
+        return candidates[0]
+    if candidates:
+        raise InvalidState("several apps are open: say which, as in `app.dispatch(SendEmail(...))`")
+    raise InvalidState(
+        "no app is open: dispatch inside `async with app:`, or `with app:` in sync code, "
+        "or give your web framework `app.lifespan()`"
+    )

@@ -1,0 +1,179 @@
+"""Bringing buried and cancelled jobs back."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
+
+from queuety_async.errors import InvalidState
+from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, JobSummary, Stage
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Link, Step, SupersededStep, WorkflowRow, among, at_least
+from queuety_async.transitions.steps import latest_step, wait_on
+from queuety_async.transitions.unit import UnitOfWork
+
+REVIVABLE = (JobStatus.BURIED, JobStatus.CANCELLED)
+
+
+class ChildStillStopping(InvalidState):
+    """A workflow cannot be revived while the handler of a child that it cancelled is unwinding."""
+
+    def __init__(self, job_id: int) -> None:
+        super().__init__(job_id)
+        self.job_id = job_id
+
+    def __str__(self) -> str:
+        return f"the workflow's child, job {self.job_id}, is cancelled but has not stopped yet"
+
+
+async def revive(unit: UnitOfWork, ids: Collection[int]) -> None:
+    """Make those of these jobs that are buried or cancelled pending."""
+    found = await unit.tx.summaries(ids)
+    jobs = await _restore(unit, [s for s in found if s.status in REVIVABLE and s.finished_at])
+    for flow in await unit.tx.lock(WorkflowRow, among("id", jobs.keys())) if jobs else ():
+        await _resume(unit, jobs[flow.id], flow)
+
+
+async def revive_from(unit: UnitOfWork, workflow: JobSummary, first_step: int) -> None:
+    """Make an ended workflow pending, to take its steps again from this one, counted from 1."""
+    if not (flows := await unit.tx.lock(WorkflowRow, among("id", [workflow.id]))):
+        raise InvalidState(f"job {workflow.id} has taken no step, so retry it without from_step")
+    if first_step > (flow := flows[0]).steps + 1:
+        raise InvalidState(
+            f"workflow {flow.id} has not reached step {first_step}: "
+            f"from_step may be 1 to {flow.steps + 1}"
+        )
+    job = (await _restore(unit, [workflow]))[flow.id]
+    flow.failed_step = None
+    if first_step > flow.steps:
+        return await _resume(unit, job, flow)
+    await _check_stopped(unit, await _supersede(unit, flow, first_step - 1))
+    await _wait_anew(unit, job, flow, [])
+
+
+async def rejoin_workflows(unit: UnitOfWork) -> None:
+    """Have a workflow wait again for each revived child whose failure it has not yet seen."""
+    steps = await unit.tx.find(Step, among("job_id", unit.revived.keys()))
+    closed = [step for step in steps if step.status in REVIVABLE]
+    workflows = await unit.load({step.workflow_id for step in closed})
+    flows = {f.id: f for f in await unit.tx.find(WorkflowRow, among("id", workflows.keys()))}
+    unseen = [s for s in closed if is_unseen(s, flows.get(s.workflow_id), workflows)]
+    for step in unseen:
+        step.status = step.value = step.note = None
+        (workflow := workflows[step.workflow_id]).blockers += 1
+        unit.leave_line(workflow)
+        unit.requeue(workflow, Stage.WAITING)
+    await unit.tx.put(unseen)
+
+
+def is_unseen(step: Step, flow: WorkflowRow | None, unfinished: Mapping[int, JobState]) -> bool:
+    """Return whether the workflow has yet to wake to the end of this step."""
+    workflow = unfinished.get(step.workflow_id)
+    is_asleep = workflow is not None and workflow.worker_id is None
+    return is_asleep and flow is not None and step.number == flow.steps - 1
+
+
+async def compensation(tx: Transaction, flow: WorkflowRow) -> str | None:
+    """Say why a plain retry is refused, if steps were completed in answer to the flow's error."""
+    if flow.failed_step is None:
+        return None
+    later = await tx.find(
+        Step, among("workflow_id", [flow.id]), at_least("number", flow.failed_step + 1)
+    )
+    if not (done := [step for step in later if step.status == JobStatus.COMPLETED]):
+        return None
+    first, failed = min(done, key=lambda step: step.number), flow.failed_step + 1
+    return (
+        f"workflow {flow.id} completed step {first.number + 1} ({first.name}) in answer to the "
+        f"error of step {failed}, so earlier steps may have been undone. Retry job {flow.id} "
+        f"with from_step: {failed} repeats the failed step, and a lower number earlier ones too"
+    )
+
+
+async def _restore(unit: UnitOfWork, ended: Sequence[JobSummary]) -> dict[int, JobState]:
+    if not ended:
+        return {}
+    await unit.tx.restore(ids := [summary.id for summary in ended])
+    jobs = await unit.load(ids)
+    for summary in ended:
+        unit.revived[summary.id] = summary.status
+        unit.count(summary.queue, summary.handler, summary.status, -1)
+        unit.count(summary.queue, summary.handler, JobStatus.PENDING, +1)
+    await _mend_links(unit, jobs)
+    return jobs
+
+
+async def _mend_links(unit: UnitOfWork, jobs: dict[int, JobState]) -> None:
+    links = await unit.tx.find(Link, among("job_id", jobs.keys()))
+    statuses = await unit.statuses({link.needs_id for link in links})
+    for link in links:
+        if statuses.get(link.needs_id) == JobStatus.CANCELLED:
+            raise InvalidState(
+                f"job {link.job_id} waits for job {link.needs_id}, which is cancelled: "
+                "retry that one first"
+            )
+    await unit.tx.put([Link(link.job_id, link.needs_id) for link in links])
+    for job_id, blockers in Counter(link.job_id for link in links).items():
+        jobs[job_id].blockers = blockers
+        unit.requeue(jobs[job_id], Stage.SCHEDULED)
+
+
+async def _resume(unit: UnitOfWork, workflow: JobState, flow: WorkflowRow) -> None:
+    """A workflow resumes at the step whose error buried it, or that it was cancelled in."""
+    if unit.revived[flow.id] == JobStatus.CANCELLED:
+        steps = await latest_step(unit, flow.id)
+    elif (number := flow.failed_step) is not None:
+        if refusal := await compensation(unit.tx, flow):
+            raise InvalidState(refusal)
+        await _supersede(unit, flow, number + 1)
+        steps = await latest_step(unit, flow.id)
+        if steps[0].job_id is None:  # a signal that timed out, or a step that was refused
+            await _supersede(unit, flow, number)
+            steps = []
+    else:
+        return
+    await _reopen(unit, steps)
+    if steps and all(step.status in REVIVABLE for step in steps):
+        # Its children were all deleted, so nothing is repeated by taking the step afresh.
+        await _supersede(unit, flow, steps[0].number)
+        steps = []
+    await _wait_anew(unit, workflow, flow, steps)
+
+
+async def _wait_anew(
+    unit: UnitOfWork, workflow: JobState, flow: WorkflowRow, steps: list[Step]
+) -> None:
+    flow.failed_step, flow.fan_out = None, len(steps)
+    flow.rewinds += 1
+    await unit.tx.put(steps)
+    await unit.tx.put([flow])
+    wait_on(unit, workflow, steps)
+
+
+async def _supersede(unit: UnitOfWork, flow: WorkflowRow, number: int) -> list[Step]:
+    """Move the steps from this number on out of the replay's way."""
+    steps = await unit.tx.take(Step, among("workflow_id", [flow.id]), at_least("number", number))
+    flow.steps = min(flow.steps, number)
+    kept = attrgetter(*SupersededStep.__struct_fields__[2:])
+    await unit.tx.put([SupersededStep(flow.id, flow.rewinds, *kept(step)) for step in steps])
+    await unit.tx.put([flow])
+    return steps
+
+
+async def _check_stopped(unit: UnitOfWork, steps: Sequence[Step]) -> None:
+    still_open = [step.job_id for step in steps if step.job_id and step.status is None]
+    for child in (await unit.load(still_open)).values():
+        if child.status == JobStatus.CANCELLED:
+            raise ChildStillStopping(child.id)
+
+
+async def _reopen(unit: UnitOfWork, steps: Sequence[Step]) -> None:
+    await _check_stopped(unit, steps)
+    failed = {step.job_id: step for step in steps if step.job_id and step.status in REVIVABLE}
+    await revive(unit, failed)
+    unfinished = await unit.load(failed)
+    for job_id in unfinished:
+        failed[job_id].status = failed[job_id].value = failed[job_id].note = None
+    if retried := list(failed.keys() - unfinished.keys()):  # by hand, and since completed
+        for job in await unit.tx.jobs(JobQuery(len(retried), ids=retried)):
+            step = failed[job.id]
+            step.status, step.value, step.note = job.status, job.result, job.note

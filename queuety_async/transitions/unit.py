@@ -1,0 +1,224 @@
+"""The jobs that one transaction is changing. They are changed in memory and written at its end."""
+
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from enum import StrEnum
+
+from msgspec.structs import replace
+
+from queuety_async.definitions.options import read_options_leniently
+from queuety_async.definitions.outcome import OutcomeKind
+from queuety_async.limits.demands import Demand
+from queuety_async.runtime.meter import Activity, Gathered, add_metrics
+from queuety_async.storage.jobs import Ending, JobState, JobStatus, Stage
+from queuety_async.storage.protocol import TIMERS, Transaction
+from queuety_async.storage.records import Alarm, Failure, Hold, Notice, Tally, among
+from queuety_async.transitions.failures import last_failures
+from queuety_async.transitions.reports import ErrorText
+
+MAX_ERRORS = 100
+NOBODY = 0
+DELETED = "deleted"
+
+
+class AlarmKind(StrEnum):
+    GATE = "gate"
+    DEPENDANTS = "dependants"
+
+
+class NoticeKind(StrEnum):
+    FAILED = "failed"
+    CATCH = "catch"
+    CANCEL = "cancel"
+
+
+def new_id() -> int:
+    """For a worker or a notice. Small enough to survive JSON in a browser."""
+    return secrets.randbits(52) + 1
+
+
+class UnitOfWork:
+    def __init__(self, tx: Transaction, now: float) -> None:
+        self.tx = tx
+        self.now = now
+        self.jobs: dict[int, JobState] = {}
+        self.endings: dict[int, Ending] = {}
+        self._as_loaded: dict[int, JobState] = {}
+        self._counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._failures: dict[tuple[int, int], Failure] = {}
+        self._notices: list[Notice] = []
+        self._metrics: Gathered = defaultdict(Activity)
+        self._alarms: dict[tuple[str, str], float] = {}
+
+        # What the changes so far imply. `settle` works these off before it commits.
+        self.ended_parents: dict[int, str] = {}  # their dependants go on, or are cancelled
+        self.ended_children: list[Ending] = []  # some may be a workflow's steps
+        self.cancelled_waiters: list[int] = []  # some may be workflows that have children
+        self.done_holding: list[int] = []
+        self.timed_holds: list[Hold] = []
+        self.left_line: Counter[str] = Counter()
+        self.gates_to_review: set[str] = set()
+        self.applicants: dict[int, tuple[Sequence[Demand], int]] = {}
+
+        # For the caller.
+        self.admitted: dict[int, JobState] = {}
+        self.unfinished_parents: dict[int, str] = {}
+        self.made_ready = False
+        self.revived: dict[int, str] = {}  # with the status that each had
+
+    def track(self, loaded: Iterable[JobState]) -> list[JobState]:
+        """These jobs as this transaction has changed them, less those that it has ended."""
+        tracked = []
+        for job in loaded:
+            if job.id not in self.jobs:
+                self.jobs[job.id], self._as_loaded[job.id] = job, replace(job)
+            if job.id not in self.endings:
+                tracked.append(self.jobs[job.id])
+        return tracked
+
+    async def load(self, ids: Collection[int]) -> dict[int, JobState]:
+        """Those of these jobs that are unfinished."""
+        if new := sorted({*ids} - self.jobs.keys()):
+            self.track(await self.tx.load(among("id", new)))
+        return {id: self.jobs[id] for id in ids if id in self.jobs and id not in self.endings}
+
+    async def statuses(self, ids: Collection[int]) -> dict[int, str]:
+        """The status of each of these jobs that exists."""
+        known = {id: self.jobs[id].status for id in ids if id in self.jobs}
+        if rest := {*ids} - known.keys():
+            known.update((job.id, job.status) for job in await self.tx.summaries(rest))
+        return known
+
+    def start(self, job: JobState, max_attempts: int) -> None:
+        job.status = JobStatus.PROCESSING.value
+        job.attempts += 1
+        job.max_attempts = max_attempts
+        job.started_at = self.now
+        self.admitted[job.id] = job
+
+    def requeue(self, job: JobState, stage: Stage, due_at: float | None = None) -> None:
+        """Take the job from its worker, if it has one, and leave it pending."""
+        self._end_run(job)
+        job.status = JobStatus.PENDING.value
+        job.worker_id = job.token = None
+        if due_at is not None:
+            job.due_at = due_at
+        is_due = stage is Stage.SCHEDULED and job.due_at <= self.now and not job.blockers
+        job.stage = Stage.READY.value if is_due else stage.value
+
+    def refund(self, job: JobState) -> None:
+        if job.status == JobStatus.PROCESSING:
+            job.attempts -= 1
+
+    def unblock(self, job: JobState, count: int = 1) -> None:
+        job.blockers = max(job.blockers - count, 0)
+        if not job.blockers and job.stage == Stage.WAITING:
+            self.requeue(job, Stage.READY, self.now)
+
+    def leave_line(self, job: JobState) -> None:
+        if job.gate is not None:
+            self.left_line[job.gate] += 1
+            job.gate = job.need = job.promoted_at = None
+
+    def end(
+        self, job: JobState, status: str, result: str | None = None, note: str | None = None
+    ) -> None:
+        self._end_run(job)
+        self.leave_line(job)
+        job.status = str(status)
+        ending = Ending(
+            job.id, job.status, job.attempts, job.max_attempts, job.crashes, result, note
+        )
+        self.endings[job.id] = ending
+        if status == JobStatus.CANCELLED or (job.watched and status == JobStatus.COMPLETED):
+            self.ended_parents[job.id] = status
+        if job.watched and job.parent_id is not None:
+            self.ended_children.append(ending)
+
+    def cancel(self, job: JobState, note: str | None = None) -> None:
+        if job.status == JobStatus.PENDING:
+            if job.blockers and job.stage == Stage.WAITING:
+                self.cancelled_waiters.append(job.id)
+            self.end(job, JobStatus.CANCELLED, note=note)
+        elif job.status == JobStatus.PROCESSING:
+            # It keeps its slots, and stays out of history, until its handler has stopped.
+            job.status = JobStatus.CANCELLED.value
+            job.watched = True
+            self.ended_parents[job.id] = JobStatus.CANCELLED
+            self._notify(NoticeKind.CANCEL, job, job.handler, job.worker_id or NOBODY)
+
+    def record_failure(self, job: JobState, error: ErrorText, attempt: int) -> None:
+        slot = attempt % MAX_ERRORS
+        self._failures[job.id, slot] = Failure(
+            job.id, slot, attempt, self.now, error.type, error.message, error.traceback
+        )
+
+    async def last_failures(self, ids: Collection[int]) -> dict[int, Failure]:
+        failures = {failure.job_id: failure for failure in self._failures.values()}
+        return await last_failures(self.tx, {*ids} - failures.keys()) | failures
+
+    def meter(self, job: JobState, outcome: OutcomeKind) -> None:
+        """Count in the metrics an attempt whose end no worker saw."""
+        self._metrics[job.queue, job.handler].add(Activity({outcome.value: 1}))
+
+    def bury(self, job: JobState, error: ErrorText, *, has_hook: bool, worker_id: int) -> None:
+        """`worker_id` is who should run the hooks; nobody, if it is for any worker to take."""
+        self.end(job, JobStatus.BURIED, note=str(error))
+        if has_hook:
+            self._notify(NoticeKind.FAILED, job, job.handler, worker_id)
+        if catch := read_options_leniently(job.options).catch:
+            self._notify(NoticeKind.CATCH, job, catch, worker_id)
+
+    def charge(self, demand: Demand) -> None:
+        expires_at = self.now + (demand.window or 0)
+        self.timed_holds.append(Hold(demand.gate, demand.units, demand.limit, None, expires_at))
+
+    def set_alarm(self, kind: AlarmKind, subject: str, due_at: float) -> None:
+        self._alarms[kind.value, subject] = due_at
+
+    def count(self, queue: str, handler: str, status: str, change: int) -> None:
+        self._counts[queue, handler][status] += change
+
+    async def write(self) -> None:
+        changed, moves = [], []
+        for job in self.jobs.values():
+            before = self._as_loaded[job.id]
+            if job.status != before.status:
+                moves.append((job.queue, job.handler, before.status, job.status))
+            if job.id in self.endings:
+                continue
+            if job != before:
+                changed.append(job)
+            if job.stage == Stage.READY and job.worker_id is None:
+                # Even if it was ready before: a claim may have passed over it while we had it.
+                self.tx.announce(job.queue)
+                self.made_ready = True
+            elif job.stage == Stage.SCHEDULED:
+                self.tx.announce(TIMERS)
+        for (queue, handler, left, entered), count in Counter(moves).items():
+            self.count(queue, handler, left, -count)
+            self.count(queue, handler, entered, count)
+        if changed:
+            await self.tx.save(changed)
+        if self.endings:
+            await self.tx.archive(list(self.endings.values()))
+        await self.tx.put([_tally(*kind, counts) for kind, counts in self._counts.items()])
+        await self.tx.put(list(self._failures.values()))
+        await self.tx.put(self._notices)
+        await self.tx.put([Alarm(*key, due_at) for key, due_at in self._alarms.items()])
+        if self._metrics:
+            await add_metrics(self.tx, self._metrics)
+        if self._notices or self._alarms:
+            self.tx.announce(TIMERS)
+
+    def _end_run(self, job: JobState) -> None:
+        if job.gated and job.status != JobStatus.PENDING:
+            self.done_holding.append(job.id)
+
+    def _notify(self, kind: NoticeKind, job: JobState, handler: str, worker_id: int) -> None:
+        self._notices.append(Notice(new_id(), kind.value, job.id, handler, worker_id))
+
+
+def _tally(queue: str, handler: str, counts: Counter[str]) -> Tally:
+    return Tally(queue, handler, *(counts[status] for status in Tally.__struct_fields__[2:]))

@@ -1,0 +1,47 @@
+"""What a worker tells the others about itself."""
+
+import msgspec
+
+from queuety_async.definitions import naming
+from queuety_async.definitions.policy import Tries
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Lease, at_least
+
+ALL_QUEUES = "*"
+
+
+class WorkerInfo(msgspec.Struct):
+    queues: tuple[str, ...] = ()
+    concurrency: int = 0
+    cost_budget: int | None = None
+    # With their attempts, so that a process without the code can recover their jobs.
+    handlers: dict[str, Tries | None] = {}
+    workflows: tuple[str, ...] = ()  # those of the handlers that are
+    modules: naming.Modules = {}
+    schedules: tuple[str, ...] = ()
+    stopped: bool = False  # it keeps its lease only for code that it could not cancel
+
+    def serves(self, queue: str) -> bool:
+        return queue in self.queues or ALL_QUEUES in self.queues
+
+    def can_run(self, queue: str, handler: str, cost: int = 1) -> bool:
+        affordable = self.cost_budget is None or cost <= self.cost_budget
+        return self.serves(queue) and self.name_for(handler) is not None and affordable
+
+    def name_for(self, handler: str) -> str | None:
+        """Return its own name for a handler. A script may name its classes differently."""
+        if handler in self.handlers:
+            return handler
+        return naming.resolve(handler, self.handlers, self.modules)
+
+
+def read_info(lease: Lease) -> WorkerInfo:
+    try:
+        return msgspec.json.decode(lease.manifest, type=WorkerInfo)
+    except msgspec.DecodeError:
+        return WorkerInfo()
+
+
+async def live_workers(tx: Transaction, now: float) -> dict[int, WorkerInfo]:
+    leases = await tx.find(Lease, at_least("expires_at", now))
+    return {lease.id: read_info(lease) for lease in leases}

@@ -1,0 +1,202 @@
+"""The hot loop: each exchange writes the plain completions and claims jobs for the freed slots."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from queuety_async.inserts.enqueue import CHUNK_BYTES
+from queuety_async.runtime import Database
+from queuety_async.settings import Settings
+from queuety_async.storage.jobs import Claim, ClaimedJob
+from queuety_async.transitions.recovery import SUSPECT_CRASHES
+from queuety_async.transitions.reports import Completed, Report
+from queuety_async.transitions.unit import NOBODY
+from queuety_async.transitions.worker_info import ALL_QUEUES
+from queuety_async.worker.attempt import Attempt
+from queuety_async.worker.membership import Membership
+from queuety_async.worker.service import Service
+from queuety_async.worker.slots import Slots
+
+_MIN_BATCH = 20  # an exchange costs about as much as this many jobs, so fewer are not split
+_MAX_BATCH = 500
+_BOOKMARK_LIFE = 0.1  # how long an older job that became ready elsewhere can be passed over
+_AVOID_FOR = 1.0
+
+
+class Fetcher(Service):
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        member: Membership,
+        slots: Slots,
+        receive: Callable[[Sequence[ClaimedJob], Claim], None],
+        refer: Callable[[Attempt, Report], None],
+    ) -> None:
+        super().__init__()
+        self.claiming = True
+        self.claimed = 0
+        self.under_way = 0
+        self.other_queues: list[str] = []  # what "*" stands for at the moment
+        self._database = database
+        self._budgeted = list(settings.queue_cost_budgets)
+        self._member = member
+        self._slots = slots
+        self._receive = receive
+        self._refer = refer
+        self._tokens = itertools.count(1)
+        self._done: list[tuple[Attempt, Completed]] = []
+        self._promised = 0  # slots that the exchanges under way will fill, less those they free
+        self._maybe_ready = True
+        share = -(-slots.concurrency // database.storage.lanes)
+        self._full_batch = min(max(share, _MIN_BATCH), _MAX_BATCH)
+        self._batch = self._full_batch
+        self._bookmark: tuple[str, int, int] | None = None
+        self._bookmark_expires = 0.0
+        self._avoided: dict[str, float] = {}
+        self._resolving = asyncio.Lock()
+        self._answered = asyncio.Event()
+
+    def look_for_jobs(self) -> None:
+        self._maybe_ready = True
+        self.wake()
+
+    def rewind(self) -> None:
+        """Some older jobs have become ready."""
+        self._bookmark, self._bookmark_expires = None, 0
+        self.look_for_jobs()
+
+    def avoid(self, handler: str) -> None:
+        self._avoided[handler] = time.monotonic() + _AVOID_FOR
+
+    def complete(self, attempt: Attempt, outcome: Completed) -> None:
+        if not self._done:
+            self.wake()
+        self._done.append((attempt, outcome))
+
+    async def next_answer(self, patience: float) -> None:
+        """Wait a moment for an exchange that is under way, if there is one."""
+        if self.under_way:
+            self._answered.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self._answered.wait()
+
+    async def step(self) -> None:
+        if self._member.in_doubt:
+            await self._resolve_doubt()
+            if self._member.in_doubt:
+                return
+        done = self._take_done()
+        claim = self._next_claim(len(done))
+        if not done and not claim.limit:
+            return
+        promised = claim.limit - len(done)
+        self._promised += promised
+        self.under_way += 1
+        if self._done or (self._maybe_ready and self._slots.room(0) > self._promised):
+            self.wake()  # for the other lane
+        try:
+            completed = {outcome.job_id: outcome.result for _, outcome in done}
+            answer = await self._database.storage.exchange(completed, claim)
+        except BaseException:
+            self._done += done
+            self._maybe_ready = True
+            self._member.in_doubt |= claim.limit > 0
+            self._batch = max(self._batch // 2, 1)  # in case it was too much to carry in time
+            raise
+        finally:
+            self._promised -= promised
+            self.under_way -= 1
+            self._answered.set()
+        self._batch = min(self._batch * 2, self._full_batch)
+        self._after_completing(done, answer.refused)
+        self._after_claiming(claim, answer.claimed)
+
+    def _take_done(self) -> list[tuple[Attempt, Completed]]:
+        # An exchange is fenced by the worker's id alone, which is new after a lost lease.
+        worker_id = self._member.id
+        if stale := [pair for pair in self._done if pair[0].worker_id != worker_id]:
+            self._done = [pair for pair in self._done if pair[0].worker_id == worker_id]
+            for attempt, outcome in stale:
+                self._refer(attempt, outcome)
+        done, size = self._done[: self._batch], 0
+        for count, (_, outcome) in enumerate(done, 1):
+            if outcome.result is not None and (size := size + len(outcome.result)) > CHUNK_BYTES:
+                del done[count:]
+                break
+        del self._done[: len(done)]
+        return done
+
+    def _next_claim(self, leaving: int) -> Claim:
+        member = self._member
+        limit = 0
+        if self.claiming and member.id != NOBODY and (self._maybe_ready or leaving):
+            limit = max(min(self._slots.room(leaving) - self._promised, self._batch), 0)
+        claim = Claim(member.id, member.epoch, next(self._tokens), limit, (), ())
+        if not limit:
+            return claim
+        claim.queues, claim.plain, claim.budgeted = self._queues(), member.plain, self._budgeted
+        now = time.monotonic()
+        if now < self._bookmark_expires:
+            claim.bookmark = self._bookmark
+        if claim.bookmark is None:
+            self._bookmark_expires = now + _BOOKMARK_LIFE
+            self._maybe_ready = False
+        if self._avoided:
+            self._avoided = {name: until for name, until in self._avoided.items() if until > now}
+            claim.avoid = list(self._avoided)
+        if self._slots.suspect is not None:
+            claim.max_crashes = SUSPECT_CRASHES - 1
+        return claim
+
+    def _queues(self) -> Sequence[str]:
+        named = self._member.info.queues
+        if ALL_QUEUES not in named:
+            return named
+        # Those that "*" stands for take turns, as none was put before another.
+        self.other_queues = self.other_queues[1:] + self.other_queues[:1]
+        others = [queue for queue in self.other_queues if queue not in named]
+        return [queue for name in named for queue in (others if name == ALL_QUEUES else [name])]
+
+    def _after_completing(
+        self, done: list[tuple[Attempt, Completed]], refused: Sequence[int]
+    ) -> None:
+        if refused:
+            ids = set(refused)
+            for attempt, outcome in done:
+                if outcome.job_id in ids:
+                    self._refer(attempt, outcome)
+            done = [(attempt, outcome) for attempt, outcome in done if outcome.job_id not in ids]
+        if self._slots.free([attempt for attempt, _ in done]):
+            self.rewind()
+        self._database.endings.hint(outcome.job_id for _, outcome in done)
+
+    def _after_claiming(self, claim: Claim, jobs: Sequence[ClaimedJob]) -> None:
+        self.claimed += len(jobs)
+        self._receive(jobs, claim)
+        if jobs and len(jobs) == claim.limit:
+            last = jobs[-1]
+            if self._bookmark_expires:
+                self._bookmark = (last.queue, last.priority, last.id)
+            self._maybe_ready = True
+        elif claim.limit:
+            self._bookmark = None
+            self._maybe_ready |= claim.bookmark is not None
+        has_room = self._slots.room(0) > self._promised
+        if (
+            self._done
+            or self._member.in_doubt
+            or (self._maybe_ready and has_room and self.claiming)
+        ):
+            self.wake()
+
+    async def _resolve_doubt(self) -> None:
+        """Only while no exchange is under way; the last one to end comes back here."""
+        async with self._resolving:
+            if self._member.in_doubt and not self.under_way:
+                held = {(attempt.id, attempt.token) for attempt in self._slots.held}
+                await self._member.resolve_doubt(held)
+                self.rewind()

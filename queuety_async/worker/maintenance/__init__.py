@@ -1,0 +1,1 @@
+"""A worker's periodic jobs, one in each file."""
