@@ -37,12 +37,12 @@ DRIVER_ERRORS = (
 
 
 class Pool:
-    def __init__(self, address: Address, settings: Settings) -> None:
+    def __init__(self, address: Address, settings: Settings, size: int) -> None:
         self.behind_pooler = False
         self._address = address
         self._schema = settings.schema
         self._deadline = settings.database_deadline
-        self._slots = asyncio.Semaphore(settings.pool_size)
+        self._slots = asyncio.Semaphore(size)
         self._idle: list[Session] = []
         self._watched: set[Session] = set()
         self._watchdog: asyncio.TimerHandle | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from queuety_async.storage.jobs import JobQuery, JobSummary, Line, StoredJob
-from queuety_async.storage.records import Tally
+from queuety_async.storage.records import Gate, Tally
 from queuety_postgres.records import Records
 
 _STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
@@ -89,8 +89,16 @@ select name, (
 _NEXT_DUE = """
 select least(
     (select due_at from queuety.jobs where stage = 'scheduled' order by due_at limit 1),
-    (select due_at from queuety.alarms order by due_at limit 1)
+    (select due_at from queuety.alarms order by due_at limit 1),
+    (select review_at from queuety.gates where review_at is not null order by review_at limit 1)
 )"""
+
+_USAGE = """
+select name, used - case when frees_at <= now then (
+        select coalesce(sum(units), 0)::bigint from queuety.charges
+        where gate = name and expires_at <= now
+    ) else 0 end, capacity, parked, has_line, frees_at, review_at, kept_for, kept_need
+from queuety.gates, (select (select now from queuety.clock) offset 0) as clock"""
 
 _UPCOMING = """
 select exists (
@@ -147,6 +155,12 @@ class Queries(Records):
 
     async def miscounts(self) -> list[Tally]:
         return [Tally(*row) for row in await self.session.fetch(_MISCOUNTS)]
+
+    async def usage(self, gates: Collection[str] | None) -> list[Gate]:
+        if gates is None:
+            return [Gate(*row) for row in await self.session.fetch(_USAGE)]
+        rows = await self.session.fetch(f"{_USAGE} where name = any($1)", list(gates))
+        return [Gate(*row) for row in rows]
 
     async def lines(self) -> list[Line]:
         return [Line(*row) for row in await self.session.fetch(_LINES)]

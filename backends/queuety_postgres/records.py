@@ -5,15 +5,17 @@ from functools import cache
 
 import msgspec
 
-from queuety_async.storage.protocol import R
-from queuety_async.storage.records import Record, Where
+from queuety_async.storage.protocol import WAIT, R
+from queuety_async.storage.records import IfLocked, Record, Where
 from queuety_postgres.session import Session
+
+IF_LOCKED = {IfLocked.WAIT: "", IfLocked.FAIL: "nowait", IfLocked.SKIP: "skip locked"}
 
 
 class Records:
-    def __init__(self, session: Session, *, stays_open: bool = False) -> None:
+    def __init__(self, session: Session, *, is_callers: bool = False) -> None:
         self.session = session
-        self.stays_open = stays_open  # it is the application's transaction, not ours
+        self.is_callers = is_callers  # it is the application's transaction, not ours
         self.topics: set[str] = set()
 
     def announce(self, topic: str) -> None:
@@ -27,25 +29,30 @@ class Records:
         statement = f"select {columns(kind)} from queuety.{kind.TABLE} {clause(where, limit)}"
         return await self._records(kind, statement, where)
 
-    async def lock(self, kind: type[R], *where: Where) -> list[R]:
+    async def lock(self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT) -> list[R]:
         statement = (
             f"select {columns(kind)} from queuety.{kind.TABLE} {clause(where)} "
-            "order by 1 for no key update"
+            f"order by 1 for no key update {IF_LOCKED[if_locked]}"
         )
         return await self._records(kind, statement, where)
 
-    async def take(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]:
+    async def take(
+        self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
+    ) -> list[R]:
         chosen = clause(where, limit)
-        if limit is not None:
-            chosen = f"where ctid = any(array(select ctid from queuety.{kind.TABLE} {chosen}))"
+        if limit is not None or if_locked is not WAIT:
+            rows = (
+                f"select ctid from queuety.{kind.TABLE} {chosen} for update {IF_LOCKED[if_locked]}"
+            )
+            chosen = f"where ctid = any(array({rows}))"
         statement = f"delete from queuety.{kind.TABLE} {chosen} returning {columns(kind)}"
         return await self._records(kind, statement, where)
 
     async def put(self, records: Sequence[Record]) -> None:
         if records:
-            await self.session.fetch(
-                _upsert(type(records[0])), msgspec.json.encode(records).decode()
-            )
+            kind = type(records[0])
+            write = f"put_{kind.TABLE} as ({_upsert(kind)})"
+            await self.session.defer(write, msgspec.json.encode(records).decode())
 
     async def _records(self, kind: type[R], statement: str, where: Sequence[Where]) -> list[R]:
         rows = await self.session.fetch(statement, *(condition.value for condition in where))

@@ -1,5 +1,6 @@
-"""A connection that spells our statements for the configured schema."""
+"""A connection that spells our statements for the configured schema, and sends writes together."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -21,8 +22,11 @@ class Session:
         self.silent_ticks = 0  # counted by the pool since the last statement was sent
         self.committing = False  # so a lost answer leaves the outcome unknown
         self.idle_since = 0.0
+        self._deferred: dict[str, tuple[object, ...]] = {}
 
     async def fetch(self, statement: str, *arguments: object) -> list[Row]:
+        if self._deferred:
+            await self.flush()
         self.silent_ticks = 0
         return await self.connection.fetch(in_schema(statement, self.schema), *arguments)
 
@@ -32,3 +36,31 @@ class Session:
     async def script(self, statements: str) -> None:
         self.silent_ticks = 0
         await self.connection.execute(in_schema(statements, self.schema))
+
+    async def defer(self, write: str, *arguments: object) -> None:
+        """Hold back a write, given as the items of a WITH clause, until the next read or flush.
+
+        Writes that go together save round trips, but must be to different rows.
+        """
+        if write in self._deferred:
+            await self.flush()
+        self._deferred[write] = arguments
+
+    async def flush(self) -> None:
+        writes, self._deferred = self._deferred, {}
+        if writes:
+            statement = _combined(tuple((write, len(given)) for write, given in writes.items()))
+            await self.fetch(statement, *(value for given in writes.values() for value in given))
+
+    async def rollback(self) -> None:
+        self._deferred = {}
+        await self.script("rollback")
+
+
+@lru_cache(maxsize=256)
+def _combined(writes: tuple[tuple[str, int], ...]) -> str:
+    parts, offset = [], 0
+    for write, count in writes:
+        parts.append(re.sub(r"\$(\d+)", lambda n, by=offset: f"${int(n[1]) + by}", write))  # type: ignore[misc]
+        offset += count
+    return f"with {', '.join(parts)} select"

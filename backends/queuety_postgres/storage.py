@@ -1,6 +1,7 @@
 """The storage protocol on Postgres: how each kind of call gets its connection and its commit."""
 
 import asyncio
+import time
 import zlib
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -8,18 +9,27 @@ from typing import Any
 
 import asyncpg
 
-from queuety_async.errors import Contended, InvalidJob, QueuetyError
+from queuety_async.errors import Contended, InvalidJob, InvalidState, QueuetyError
 from queuety_async.settings import Settings
-from queuety_async.storage.jobs import Claim, ClaimedJob, Exchanged, NewJob
-from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T, Transaction
-from queuety_async.storage.toolkit import driver_connection, read_migrations, topics_of
+from queuety_async.storage.jobs import Admissions, Claim, Exchanged, NewJob
+from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T, Transaction, Turn
+from queuety_async.storage.toolkit import (
+    OLDEST_WORKER_VERSION,
+    check_no_old_workers,
+    driver_connection,
+    read_migrations,
+    topics_of,
+)
 from queuety_postgres.address import parse_address
+from queuety_postgres.commits import CommitWatcher
+from queuety_postgres.exchange import exchange
 from queuety_postgres.inserts import Inserts, insert_jobs
 from queuety_postgres.pool import DRIVER_ERRORS, MISSING_SCHEMA, Pool
 from queuety_postgres.queries import Queries
-from queuety_postgres.session import Row, Session, in_schema
+from queuety_postgres.session import Session, in_schema
+from queuety_postgres.thread import LoopThread
 from queuety_postgres.transitions import IDLE_TIMEOUT, Transitions
-from queuety_postgres.wakeups import Wakeups, notify
+from queuety_postgres.wakeups import Wakeups
 
 # Plans are pinned to the indexes, since a queue's statistics are always out of date.
 _PINS = f"""
@@ -27,10 +37,13 @@ set local enable_seqscan = off; set local enable_bitmapscan = off; set local ena
 set local jit = off; set local plan_cache_mode = force_generic_plan;
 set local lock_timeout = '1s'; {IDLE_TIMEOUT}"""
 _BEGIN_READ = f"begin isolation level repeatable read read only; {_PINS}"
-_BEGIN_WRITE = f"begin isolation level read committed; {_PINS}"
+# The shared lock only marks the transaction as ours. A row that stays locked for longer than the
+# timeout is held by something slow, and the rest of a batch must not wait for that.
+_BEGIN_WRITE = f"""
+begin isolation level read committed; {_PINS};
+select pg_advisory_xact_lock_shared({{marker}}, {{schema}}){{turn}};
+set local lock_timeout = '50ms'"""
 
-_EXCHANGE = """
-select * from queuety.exchange($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"""
 _RENEW = """
 update queuety.workers set seen_at = now, expires_at = now + $2 from queuety.clock
 where id = $1 returning id"""
@@ -41,7 +54,10 @@ where locktype = 'advisory' and (classid, objid, objsubid) = ($1, $2, 2) and gra
     and datname = current_database() and usename = current_user
     and wait_event_type = 'Client' and state_change < now() - interval '5s'"""
 
-_COORDINATING, _MIGRATING = 0x71756501, 0x71756502  # advisory lock classes
+_LIVE_WORKERS = "select host, pid from queuety.workers, queuety.clock where expires_at > now"
+_OLDEST_SUPPORTED = "select max(coalesce(oldest_supported, version)) from queuety.migrations"
+
+_WRITING, _MIGRATING, _TURNS = 0x71756503, 0x71756502, 0x71756510  # advisory lock classes
 
 
 class PostgresTransaction(Inserts, Transitions, Queries):
@@ -55,26 +71,53 @@ class PostgresStorage:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         address = parse_address(settings.database_url or "")
-        self._pool = Pool(address, settings)
-        self._handlers_pool = Pool(address, settings)  # apart, so handlers cannot starve the queue
+        # Single statements go from the caller's loop, and transactions from the thread's.
+        direct = max(settings.pool_size * 2 // 5, 1)
+        self._pool = Pool(address, settings, direct)
+        self._thread = LoopThread()
+        self._thread_pool = Pool(address, settings, max(settings.pool_size - direct, 1))
+        # Apart, so that handlers cannot starve the queue.
+        self._handlers_pool = Pool(address, settings, settings.pool_size)
         self._wakeups = Wakeups(self._pool, settings)
-        self._lock_key = zlib.crc32(settings.schema.encode()) >> 1
-        lock = f"select pg_advisory_xact_lock({{}}, {self._lock_key})"
-        self._begin_coordinating = f"{_BEGIN_WRITE}; {lock.format(_COORDINATING)}"
-        self._begin_migrating = f"begin isolation level read committed; {lock.format(_MIGRATING)}"
+        self._commits = CommitWatcher(self._thread, self._thread_pool)
+        self._lock_key = key = zlib.crc32(settings.schema.encode()) >> 1
+        self._begin_write = {
+            turn: _BEGIN_WRITE.format(
+                marker=_WRITING,
+                schema=key,
+                turn=f", pg_advisory_xact_lock({_TURNS + turn}, {key})" if turn else "",
+            )
+            for turn in (None, *Turn)
+        }
+        self._next_search = 0.0
+        self._closed = False
 
     def sibling(self) -> "PostgresStorage":
         return PostgresStorage(self._settings)
 
     async def close(self) -> None:
+        async def close_threads_pool() -> None:
+            try:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._commits.check(), 1)
+            finally:
+                self._thread_pool.close()
+
+        self._closed = True
         try:
             await self._wakeups.close()
+            if self._thread.is_started:
+                await self._thread.run(close_threads_pool())
         finally:
             self._pool.close()
             self._handlers_pool.close()
+            await self._thread.stop()
 
     async def schema_version(self) -> int:
         return await self._pool.run(_schema_version)
+
+    async def oldest_supported(self) -> int:
+        return int(await self._pool.run(lambda session: session.value(_OLDEST_SUPPORTED)))
 
     def migrations(self) -> list[str]:
         scripts = read_migrations("queuety_postgres")
@@ -84,8 +127,12 @@ class PostgresStorage:
         # Outside `Pool.run`: a migration, or the wait for another's, may rightly take long.
         session = await self._pool.acquire()
         try:
-            await session.script(self._begin_migrating)
-            missing = self.migrations()[await _schema_version(session) :]
+            lock = f"select pg_advisory_xact_lock({_MIGRATING}, {self._lock_key})"
+            await session.script(f"begin isolation level read committed; {lock}")
+            found = await _schema_version(session)
+            if 0 < found < OLDEST_WORKER_VERSION:
+                check_no_old_workers([tuple(row) for row in await session.fetch(_LIVE_WORKERS)])
+            missing = self.migrations()[found:]
             for script in missing:
                 await session.connection.execute(script)
             await session.script("commit")
@@ -103,7 +150,7 @@ class PostgresStorage:
 
         async def insert(session: Session) -> list[int]:
             session.committing = True
-            return await insert_jobs(session, jobs, messages)
+            return (await insert_jobs(session, jobs, messages))[0]
 
         ids = await self._pool.run(insert)
         self._wakeups.committed(topics, notified=notifies)
@@ -123,47 +170,36 @@ class PostgresStorage:
                     ids += await inserting
             return ids
 
-        return await self.write(insert_all)
+        # On the caller's loop, which makes the parts. Inserts lock nothing that others need.
+        ids, topics = await _transact(self._pool, self._begin_write[None], insert_all)
+        self._wakeups.committed(topics)
+        return ids
 
-    async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
-        results = list(completed.values())
-
-        async def call(session: Session) -> list[Row]:
-            session.committing = True
-            return await session.fetch(
-                _EXCHANGE,
-                list(completed),
-                results if any(results) else None,
-                claim.worker_id,
-                claim.epoch,
-                claim.token,
-                claim.limit,
-                claim.queues,
-                claim.plain,
-                claim.budgeted,
-                claim.avoid,
-                claim.max_crashes,
-                *(claim.bookmark or (None, None, None)),
+    async def exchange(
+        self,
+        completed: Mapping[int, str | None],
+        claim: Claim,
+        admissions: Admissions | None = None,
+    ) -> Exchanged:
+        try:
+            return await self._pool.run(
+                lambda session: exchange(session, completed, claim, admissions)
             )
-
-        rows = await self._pool.run(call)
-        refused = [row[0] for row in rows if row[1] is None]
-        return Exchanged(refused, [ClaimedJob(*row) for row in rows[len(refused) :]])
+        except Contended:
+            await self._end_abandoned()
+            raise
 
     async def renew(self, worker_id: int, duration: float) -> bool:
         return bool(await self._pool.run(lambda s: s.fetch(_RENEW, worker_id, duration)))
 
     async def read(self, procedure: Procedure[T]) -> T:
-        return await self._transact(_BEGIN_READ, procedure)
+        return await self._on_the_thread(_BEGIN_READ, procedure)
 
-    async def write(self, procedure: Procedure[T]) -> T:
-        return await self._transact(_BEGIN_WRITE, procedure)
-
-    async def coordinate(self, procedure: Procedure[T]) -> T:
+    async def write(self, procedure: Procedure[T], turn: Turn | None = None) -> T:
         try:
-            return await self._transact(self._begin_coordinating, procedure)
+            return await self._on_the_thread(self._begin_write[turn], procedure)
         except Contended:
-            await self._pool.run(lambda s: s.fetch(_END_ABANDONED, _COORDINATING, self._lock_key))
+            await self._end_abandoned()
             raise
 
     async def join(self, connection: Any, procedure: Procedure[T]) -> T:
@@ -179,13 +215,14 @@ class PostgresStorage:
         if not driver.is_in_transaction():
             async with driver.transaction():
                 return await self.join(driver, procedure)
-        transaction = PostgresTransaction(Session(driver, self._settings.schema), stays_open=True)
+        transaction = PostgresTransaction(Session(driver, self._settings.schema), is_callers=True)
         try:
             result = await procedure(transaction)
+            await transaction.session.flush()
         except MISSING_SCHEMA:
             raise InvalidJob("this connection is not to the database that has the queue") from None
-        if transaction.topics:
-            await notify(transaction.session, transaction.topics)
+        if transaction.transaction_id is not None:
+            self._commits.watch(transaction.transaction_id, transaction.topics)
         return result
 
     @asynccontextmanager
@@ -214,22 +251,34 @@ class PostgresStorage:
         await self._pool.run(lambda session: session.fetch(shift, seconds))
         self._wakeups.committed([ANYTHING])
 
-    async def _transact(self, begin: str, procedure: Procedure[T]) -> T:
-        async def run(session: Session) -> tuple[T, set[str]]:
-            transaction = PostgresTransaction(session)
-            try:
-                await session.script(begin)
-                result = await procedure(transaction)
-            except (QueuetyError, asyncpg.LockNotAvailableError):
-                await session.script("rollback")  # anything else costs the connection
-                raise
-            session.committing = begin is not _BEGIN_READ
-            await session.script("commit")
-            return result, transaction.topics
-
-        result, topics = await self._pool.run(run)
+    async def _on_the_thread(self, begin: str, procedure: Procedure[T]) -> T:
+        if self._closed:
+            raise InvalidState("the app has been closed")
+        result, topics = await self._thread.run(_transact(self._thread_pool, begin, procedure))
         self._wakeups.committed(topics)
         return result
+
+    async def _end_abandoned(self) -> None:
+        if (now := time.monotonic()) >= self._next_search:
+            self._next_search = now + 1
+            await self._pool.run(lambda s: s.fetch(_END_ABANDONED, _WRITING, self._lock_key))
+
+
+async def _transact(pool: Pool, begin: str, procedure: Procedure[T]) -> tuple[T, set[str]]:
+    async def run(session: Session) -> tuple[T, set[str]]:
+        transaction = PostgresTransaction(session)
+        try:
+            await session.script(begin)
+            result = await procedure(transaction)
+            await session.flush()
+        except (QueuetyError, asyncpg.LockNotAvailableError):
+            await session.rollback()  # anything else costs the connection
+            raise
+        session.committing = begin is not _BEGIN_READ
+        await session.script("commit")
+        return result, transaction.topics
+
+    return await pool.run(run)
 
 
 async def _schema_version(session: Session) -> int:

@@ -9,9 +9,10 @@ from operator import attrgetter
 
 from msgspec.structs import astuple
 
-from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState, Usage
-from queuety_async.storage.records import Where
-from queuety_postgres.records import Records, clause, columns
+from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, Head, JobState
+from queuety_async.storage.protocol import WAIT
+from queuety_async.storage.records import Gate, IfLocked, Where
+from queuety_postgres.records import IF_LOCKED, Records, clause, columns
 
 # Frees the locks of a process that froze between two statements.
 IDLE_TIMEOUT = "set local idle_in_transaction_session_timeout = '5s'"
@@ -21,12 +22,12 @@ _CHUNK = 250  # finding a position costs more the longer the array
 _changing = attrgetter("id", *CHANGING_FIELDS)
 
 # Each argument has a value for every job, or else one for all: see `_arrays`.
-_SAVE = """
+_SAVE = """saved as (
 update queuety.jobs set (
     status, stage, due_at, started_at, attempts, max_attempts, crashes, snoozes, worker_id, token,
-    gated, watched, blockers, gate, need, promoted_at, unique_until
+    gated, watched, blockers, gate, need, promoted_at, holds
 ) = (
-    select new_status, ($3::text[])[least(i, cardinality($3))],
+    select ($2::text[])[least(i, cardinality($2))], ($3::text[])[least(i, cardinality($3))],
         ($4::float8[])[least(i, cardinality($4))], ($5::float8[])[least(i, cardinality($5))],
         ($6::integer[])[least(i, cardinality($6))], ($7::integer[])[least(i, cardinality($7))],
         ($8::integer[])[least(i, cardinality($8))], ($9::integer[])[least(i, cardinality($9))],
@@ -34,16 +35,15 @@ update queuety.jobs set (
         ($12::boolean[])[least(i, cardinality($12))], ($13::boolean[])[least(i, cardinality($13))],
         ($14::integer[])[least(i, cardinality($14))], ($15::text[])[least(i, cardinality($15))],
         ($16::text[])[least(i, cardinality($16))], ($17::float8[])[least(i, cardinality($17))],
-        case when new_status in ('pending', 'processing') then unique_until end
-    from array_position($1::bigint[], id) as i,
-        lateral (select ($2::text[])[least(i, cardinality($2))]) as new (new_status)
+        ($18::text[])[least(i, cardinality($18))]
+    from array_position($1::bigint[], id) as i
 )
-where id = any($1)"""
+where id = any($1))"""
 
 _ARCHIVE = """
-with ended as (
+ended as (
     delete from queuety.jobs where id = any($1::bigint[]) returning *, array_position($1, id) as i
-)
+), archived as (
 insert into queuety.history (
     id, fingerprint, created_at, due_at, started_at, finished_at, parent_id, priority, queue,
     handler, payload, options, meta, status, attempts, max_attempts, crashes, result, note
@@ -53,7 +53,7 @@ select id, fingerprint, created_at, due_at, started_at, (select now from queuety
     ($2::text[])[least(i, cardinality($2))], ($3::integer[])[least(i, cardinality($3))],
     ($4::integer[])[least(i, cardinality($4))], ($5::integer[])[least(i, cardinality($5))],
     ($6::text[])[least(i, cardinality($6))], ($7::text[])[least(i, cardinality($7))]
-from ended"""
+from ended)"""
 
 _RESTORE = """
 with revived as (delete from queuety.history where id = any($1) returning *)
@@ -69,15 +69,40 @@ from revived"""
 _DUE = f"""
 select {_STATE} from queuety.jobs
 where stage = 'scheduled' and due_at <= (select now from queuety.clock)
-order by due_at limit $1 for no key update"""
+order by due_at limit $1 for no key update skip locked"""
 
 _HELD = f"""
-select {_STATE} from queuety.jobs where stage = 'ready' and worker_id = $1 for no key update"""
+select {_STATE} from queuety.jobs
+where id = any(array(select unnest(job_ids) from queuety.claims where worker_id = $1))
+    and worker_id = $1
+order by id for no key update"""
 
-_USAGE = """
-select gate, sum(units)::bigint, min(capacity), min(expires_at) from queuety.holds
-where (expires_at is null or expires_at > (select now from queuety.clock)) {}
-group by gate"""
+_LOCK_GATES = f"""
+insert into queuety.gates as gate (name) select unnest($1::text[])
+on conflict (name) do update set used = gate.used returning {columns(Gate)}"""
+
+_EXPIRE = """
+with expired as (
+    delete from queuety.charges where ctid = any(array(
+        select due.ctid from unnest($1::text[]) as name, lateral (
+            select ctid from queuety.charges where gate = name and expires_at <= $2
+            order by expires_at limit $3
+        ) as due
+    )) returning gate, units
+), sums as (
+    select gate as name, sum(units)::bigint as units, count(units) as charges
+    from (select * from expired union all select unnest($1), null) as every_gate group by gate
+)
+select name, coalesce(units, 0), (
+    select expires_at from queuety.charges where gate = name
+    order by expires_at offset sums.charges limit 1
+) from sums"""
+
+_PROMOTE = """
+promoted as (
+    update queuety.jobs set stage = 'ready', promoted_at = $2
+    where id = any(array(select id from queuety.jobs where id = any($1) for no key update nowait))
+)"""
 
 # The recursion hops through the index from each of a gate's queues to the next.
 _HEADS = f"""
@@ -92,15 +117,21 @@ with recursive lines (at_gate, depth, of_queue) as (
     ) from lines where of_queue is not null
 )
 select head.* from lines, lateral (
-    select {_STATE} from queuety.jobs where gate = at_gate and queue = of_queue
+    select {columns(Head)} from queuety.jobs where gate = at_gate and queue = of_queue
     order by -priority, id limit depth
 ) as head
 where of_queue is not null"""
 
 
 class Transitions(Records):
-    async def load(self, *where: Where, limit: int | None = None) -> list[JobState]:
-        statement = f"select {_STATE} from queuety.jobs {clause(where, limit)} for no key update"
+    async def load(
+        self, *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
+    ) -> list[JobState]:
+        order = "order by id" if where[0].field == "id" else ""
+        statement = (
+            f"select {_STATE} from queuety.jobs {clause(where, limit)} {order} "
+            f"for no key update {IF_LOCKED[if_locked]}"
+        )
         return await self._states(statement, *(condition.value for condition in where))
 
     async def due(self, limit: int) -> list[JobState]:
@@ -111,16 +142,16 @@ class Transitions(Records):
         return await self._states(_HELD, worker_id)
 
     async def save(self, jobs: Sequence[JobState]) -> None:
-        if self.stays_open:  # a handler's transaction, which has only its commit left to do
+        if self.is_callers:  # a handler's transaction, which has only its commit left to do
             await self.session.script(IDLE_TIMEOUT)
         for start in range(0, len(jobs), _CHUNK):
             rows = map(_changing, jobs[start : start + _CHUNK])
-            await self.session.fetch(_SAVE, *_arrays(rows))
+            await self.session.defer(_SAVE, *_arrays(rows))
 
     async def archive(self, endings: Sequence[Ending]) -> None:
         for start in range(0, len(endings), _CHUNK):
             rows = map(astuple, endings[start : start + _CHUNK])
-            await self.session.fetch(_ARCHIVE, *_arrays(rows))
+            await self.session.defer(_ARCHIVE, *_arrays(rows))
 
     async def restore(self, ids: Sequence[int]) -> None:
         await self.session.fetch(_RESTORE, ids)
@@ -128,18 +159,29 @@ class Transitions(Records):
     async def erase(self, ids: Sequence[int]) -> None:
         await self.session.fetch("delete from queuety.history where id = any($1)", ids)
 
-    async def usage(self, gates: Collection[str] | None) -> list[Usage]:
-        if gates is None:
-            rows = await self.session.fetch(_USAGE.format(""))
-        else:
-            rows = await self.session.fetch(_USAGE.format("and gate = any($1)"), list(gates))
-        return [Usage(*row) for row in rows]
+    async def lock_gates(self, names: Collection[str]) -> list[Gate]:
+        rows = await self.session.fetch(_LOCK_GATES, in_lock_order(names))
+        return [Gate(*row) for row in rows]
 
-    async def heads(self, depths: Mapping[str, int]) -> list[JobState]:
-        return await self._states(_HEADS, list(depths), list(depths.values()))
+    async def expire_charges(
+        self, gates: Collection[str], now: float, limit: int
+    ) -> list[tuple[str, int, float | None]]:
+        rows = await self.session.fetch(_EXPIRE, list(gates), now, limit)
+        return [(gate, units, frees_at) for gate, units, frees_at in rows]
+
+    async def heads(self, depths: Mapping[str, int]) -> list[Head]:
+        rows = await self.session.fetch(_HEADS, list(depths), list(depths.values()))
+        return [Head(*row) for row in rows]
+
+    async def promote(self, ids: Sequence[int], now: float) -> None:
+        await self.session.defer(_PROMOTE, ids, now)
 
     async def _states(self, statement: str, *arguments: object) -> list[JobState]:
         return [JobState(*row) for row in await self.session.fetch(statement, *arguments)]
+
+
+def in_lock_order(gates: Iterable[str]) -> list[str]:
+    return sorted(gates)
 
 
 def _arrays(rows: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:

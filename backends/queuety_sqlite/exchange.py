@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from itertools import starmap
 from operator import attrgetter
 
 import msgspec
 
-from queuety_async.storage.jobs import Claim, ClaimedJob, Exchanged
+from queuety_async.storage.jobs import Admissions, Claim, ClaimedJob, Exchanged
 from queuety_async.storage.records import Tally
+from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
+from queuety_sqlite.admit import admit
 from queuety_sqlite.records import Records
 from queuety_sqlite.session import json_list
 
@@ -40,7 +41,7 @@ order by key"""
 
 _PICK = """
 select id, handler, queue, priority, payload, not gated, attempts, due_at, ?1 - due_at, watched,
-    crashes, snoozes, options, meta
+    crashes, snoozes, options, meta, gate, need, promoted_at > created_at
 from queuety_jobs indexed by queuety_jobs_ready
 where stage = 'ready' and queue = ?2 and {} and worker_id is null and crashes <= ?3
     and handler not in (select value from json_each(?4))
@@ -55,16 +56,31 @@ update queuety_jobs
 set worker_id = ?2, token = ?3, status = 'processing', attempts = attempts + 1, started_at = ?4
 where {_IDS}"""
 
+_RECORD_CLAIM = "insert into queuety_claims values (?, ?)"
+_SWEEP_CLAIMS = """
+delete from queuety_claims as claim
+where (worker_id = ? or worker_id not in (select id from queuety_workers)) and not exists (
+    select 1 from json_each(job_ids) cross join queuety_jobs as job
+    where job.id = value and job.worker_id = claim.worker_id
+)"""
+
 _kind = attrgetter("queue", "handler")
 
 
 class Exchange(Records):
-    async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
+    async def exchange(
+        self, completed: Mapping[int, str | None], claim: Claim, admissions: Admissions | None
+    ) -> Exchanged:
         refused = await self._complete(completed, claim.worker_id) if completed else []
         claimed = await self._pick(claim) if claim.limit else []
         if claimed:
             await self._mark(claimed, claim)
-        return Exchanged(refused, claimed)
+        if claim.token % CLAIMS_BETWEEN_SWEEPS == 0:
+            await self.session.fetch(_SWEEP_CLAIMS, claim.worker_id)
+        if admissions is None:
+            return Exchanged(refused, claimed)
+        archived = completed.keys() - refused
+        return Exchanged(refused, claimed, *await admit(self, admissions, claim, archived))
 
     async def _complete(self, completed: Mapping[int, str | None], worker_id: int) -> list[int]:
         accepted: list[int] = []
@@ -86,6 +102,7 @@ class Exchange(Records):
 
     async def _pick(self, claim: Claim) -> list[ClaimedJob]:
         picked: list[ClaimedJob] = []
+        room = claim.max_bytes
         now, avoid = await self.now(), json_list(claim.avoid)
         for (queue,) in await self.session.fetch(
             _OPEN_QUEUES, json_list(claim.queues), claim.worker_id, claim.epoch
@@ -100,10 +117,11 @@ class Exchange(Records):
                 ]
             for statement, bounds in ranges:
                 wanted = claim.limit - len(picked)
-                rows = await self.session.fetch(
-                    statement, now, queue, claim.max_crashes, avoid, wanted, *bounds
-                )
-                picked += starmap(ClaimedJob, rows)
+                arguments = now, queue, claim.max_crashes, avoid, wanted, *bounds
+                for row in self.session.rows(statement, *arguments):
+                    picked.append(ClaimedJob(*row))
+                    if (room := room - len(row[4])) <= 0:
+                        return picked
                 if len(picked) == claim.limit:
                     return picked
         return picked
@@ -119,6 +137,7 @@ class Exchange(Records):
                 job.started = False
                 reserved.append(job.id)
         owner = claim.worker_id, claim.token
+        await self.session.fetch(_RECORD_CLAIM, claim.worker_id, json_list([j.id for j in jobs]))
         if reserved:
             await self.session.fetch(_RESERVE, json_list(reserved), *owner)
         if started:

@@ -1,7 +1,7 @@
 """Inserting jobs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import attrgetter
 
 from msgspec.structs import astuple
@@ -29,11 +29,11 @@ insert into queuety_jobs (
 _ALIKE_SIZES = {n: _INSERT_ALIKE.format(", ".join(["(?, ?)"] * n)) for n in (200, 25, 5, 1)}
 _TALLY = "insert into queuety_tallies (queue, handler, pending) values (?, ?, ?)"
 
-_INDEX_NEW_JOBS = """
-update queuety_jobs set twin_indexed = 1 where id > (select indexed_until from queuety_state)"""
-_NOTE_INDEXED = """
-update queuety_state set indexed_until = newest
-from (select max(id) as newest from queuety_jobs) where newest > indexed_until"""
+_UNINDEXED = (
+    "select indexed_until, (select coalesce(max(id), 0) from queuety_jobs) from queuety_state"
+)
+_INDEXED_AT_ONCE = 20_000
+_LAST_OF_BATCH = "select id from queuety_jobs where id > ? order by id limit 1 offset ?"
 _TWINS = """
 select value, (
     select id from queuety_jobs indexed by queuety_jobs_twins
@@ -45,7 +45,14 @@ select value, (
 _kind = attrgetter("queue", "handler")
 
 
+class IndexBehind(Exception):
+    """Too many jobs are missing from the index of twins to add them in one transaction."""
+
+
 class Inserts(Records):
+    defers_keys = False  # no other transaction can be writing
+    may_restart = False  # nothing would be lost by rolling back and running the procedure again
+
     async def insert(self, jobs: Sequence[NewJob]) -> list[int]:
         if not jobs:
             return []
@@ -58,19 +65,33 @@ class Inserts(Records):
             await self.session.each(_TALLY, [(*kind, added) for kind, added in kinds.items()])
             await self.session.each(_INSERT, [(*astuple(job), now) for job in jobs])
         self.topics |= topics_of(jobs)
+        self.may_restart = False  # or its own jobs would be behind at every run
         last = (await self.session.fetch("select last_insert_rowid()"))[0][0]
         return list(range(last - len(jobs) + 1, last + 1))  # nobody else is writing
 
-    async def insert_unique(self, jobs: Sequence[NewJob], until: str) -> list[tuple[int, bool]]:
-        await self.session.fetch(_INDEX_NEW_JOBS)
-        await self.session.fetch(_NOTE_INDEXED)
-        sought = json_list([job.fingerprint for job in jobs])
-        twins = {row[0]: row[1] for row in await self.session.fetch(_TWINS, sought, until)}
-        added = iter(await self.insert([job for job in jobs if not twins[job.fingerprint]]))
-        return [
-            (twin, False) if (twin := twins[job.fingerprint]) else (next(added), True)
-            for job in jobs
-        ]
+    async def lock_keys(self, fingerprints: Collection[int] | None) -> None:
+        pass  # a writer has the whole database locked
+
+    async def twins(
+        self, fingerprints: Collection[int], until: str, *, unresolved_too: bool
+    ) -> dict[int, int]:
+        while not await self.index_new_jobs():
+            if self.may_restart:
+                raise IndexBehind
+        rows = await self.session.fetch(_TWINS, json_list(list(fingerprints)), until)
+        return {fingerprint: job_id for fingerprint, job_id in rows if job_id is not None}
+
+    async def index_new_jobs(self) -> bool:
+        """Add a batch of jobs to the index of twins. Return whether that was all of them."""
+        ((indexed, newest),) = await self.session.fetch(_UNINDEXED)
+        if newest <= indexed:
+            return True
+        beyond = await self.session.fetch(_LAST_OF_BATCH, indexed, _INDEXED_AT_ONCE)
+        last = beyond[0][0] if beyond else newest
+        mark = "update queuety_jobs set twin_indexed = 1 where id > ? and id <= ?"
+        await self.session.fetch(mark, indexed, last)
+        await self.session.fetch("update queuety_state set indexed_until = ?", last)
+        return not beyond or last == newest
 
     async def _insert_alike(self, shared: tuple[object, ...], jobs: Sequence[NewJob]) -> None:
         values = [value for job in jobs for value in (job.payload, job.fingerprint)]

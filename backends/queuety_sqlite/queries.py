@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import starmap
 
 from queuety_async.storage.jobs import JobQuery, JobSummary, Line, StoredJob
-from queuety_async.storage.records import Tally
+from queuety_async.storage.records import Gate, Tally
 from queuety_sqlite.records import Records
 from queuety_sqlite.session import json_list
 
@@ -85,7 +85,14 @@ _NEXT_DUE = """
 select min(due_at) from (
     select min(due_at) as due_at from queuety_jobs where stage = 'scheduled'
     union all select min(due_at) from queuety_alarms
+    union all select min(review_at) from queuety_gates where review_at is not null
 )"""
+
+_USAGE = """
+select name, used - case when frees_at <= ?1 then (
+        select coalesce(sum(units), 0) from queuety_charges where gate = name and expires_at <= ?1
+    ) else 0 end, capacity, parked, has_line, frees_at, review_at, kept_for, kept_need
+from queuety_gates"""
 
 _UPCOMING = """
 select exists (
@@ -146,6 +153,13 @@ class Queries(Records):
 
     async def miscounts(self) -> list[Tally]:
         return list(starmap(Tally, await self.session.fetch(_MISCOUNTS)))
+
+    async def usage(self, gates: Collection[str] | None) -> list[Gate]:
+        now = await self.now()
+        if gates is None:
+            return list(starmap(Gate, await self.session.fetch(_USAGE, now)))
+        statement = f"{_USAGE} where name in (select value from json_each(?2))"
+        return list(starmap(Gate, await self.session.fetch(statement, now, json_list(list(gates)))))
 
     async def lines(self) -> list[Line]:
         return list(starmap(Line, await self.session.fetch(_LINES)))

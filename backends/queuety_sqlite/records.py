@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from queuety_async.storage.protocol import R
-from queuety_async.storage.records import Record, Where
+from queuety_async.storage.protocol import WAIT, R
+from queuety_async.storage.records import IfLocked, Record, Where
 from queuety_sqlite.session import Session, json_list
 
 
@@ -31,10 +31,12 @@ class Records:
         statement = f"select {columns(kind)} from queuety_{kind.TABLE} {clause(where, limit)}"
         return [kind(*row) for row in await self.session.fetch(statement, *arguments(where))]
 
-    async def lock(self, kind: type[R], *where: Where) -> list[R]:
+    async def lock(self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT) -> list[R]:
         return await self.find(kind, *where)  # a writer has the whole database locked
 
-    async def take(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]:
+    async def take(
+        self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
+    ) -> list[R]:
         chosen = clause(where, limit)
         if limit is not None:
             key = ", ".join(kind.__struct_fields__[: kind.KEY]) or "rowid"

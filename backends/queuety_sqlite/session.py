@@ -22,5 +22,9 @@ class Session:
     async def fetch(self, statement: str, *arguments: object) -> Sequence[Row]:
         return self._cursor.execute(statement, arguments).fetchall()
 
+    def rows(self, statement: str, *arguments: object) -> Iterable[Row]:
+        """Like `fetch`, but each row is read when it is needed. The next statement ends it."""
+        return self._cursor.execute(statement, arguments)
+
     async def each(self, statement: str, rows: Iterable[Row]) -> None:
         self._cursor.executemany(statement, rows)

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
@@ -10,9 +11,14 @@ import aiosqlite
 
 from queuety_async.errors import ConfigurationError, InvalidJob, InvalidState
 from queuety_async.settings import Settings
-from queuety_async.storage.jobs import Claim, Exchanged, NewJob
-from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T
-from queuety_async.storage.toolkit import driver_connection, read_migrations
+from queuety_async.storage.jobs import Admissions, Claim, Exchanged, NewJob
+from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T, Turn
+from queuety_async.storage.toolkit import (
+    OLDEST_WORKER_VERSION,
+    check_no_old_workers,
+    driver_connection,
+    read_migrations,
+)
 from queuety_sqlite.connection import (
     LOCK_WAIT,
     Connection,
@@ -23,7 +29,7 @@ from queuety_sqlite.connection import (
     on_its_thread,
 )
 from queuety_sqlite.exchange import Exchange
-from queuety_sqlite.inserts import Inserts
+from queuety_sqlite.inserts import IndexBehind, Inserts
 from queuety_sqlite.location import parse_location
 from queuety_sqlite.queries import Queries
 from queuety_sqlite.session import Session
@@ -32,6 +38,9 @@ from queuety_sqlite.wakeups import Wakeups
 
 _OLDEST_SQLITE = (3, 38)  # JSON functions built in
 _MIGRATION_WAIT = 600
+_LIVE_WORKERS = """
+select host, pid from queuety_workers, queuety_state where expires_at > ? + clock_shift"""
+_OLDEST_SUPPORTED = "select max(coalesce(oldest_supported, version)) from queuety_migrations"
 _RENEW = "update queuety_workers set seen_at = ?2, expires_at = ?2 + ?3 where id = ?1 returning id"
 
 
@@ -74,13 +83,21 @@ class SqliteStorage:
             assert isinstance(connection, Connection)
             return await connection.call(_schema_version)
 
+    async def oldest_supported(self) -> int:
+        rows = await self._transact(
+            "reader", "begin", lambda tx: tx.session.fetch(_OLDEST_SUPPORTED)
+        )
+        return int(rows[0][0])
+
     def migrations(self) -> list[str]:
         return read_migrations("queuety_sqlite")
 
     async def migrate(self) -> int:
         def apply_missing(database: sqlite3.Connection) -> int:
             database.execute("begin immediate")
-            missing = self.migrations()[_schema_version(database) :]
+            if 0 < (found := _schema_version(database)) < OLDEST_WORKER_VERSION:
+                check_no_old_workers(database.execute(_LIVE_WORKERS, [time.time()]).fetchall())
+            missing = self.migrations()[found:]
             # One by one, because `executescript` would commit first and give up the lock.
             statement = ""
             for line in "".join(missing).splitlines(keepends=True):
@@ -99,8 +116,13 @@ class SqliteStorage:
     async def enqueue_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
         return await self.enqueue([job for part in parts for job in part])  # holds the lock least
 
-    async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
-        answer = await self.write(lambda transaction: transaction.exchange(completed, claim))
+    async def exchange(
+        self,
+        completed: Mapping[int, str | None],
+        claim: Claim,
+        admissions: Admissions | None = None,
+    ) -> Exchanged:
+        answer = await self.write(lambda tx: tx.exchange(completed, claim, admissions))
         if (completed or answer.claimed) and len(answer.claimed) < claim.limit:
             self._wakeups.expect_more()
         return answer
@@ -115,11 +137,15 @@ class SqliteStorage:
     async def read(self, procedure: Procedure[T]) -> T:
         return await self._transact("reader", "begin", procedure)
 
-    async def write(self, procedure: Callable[[SqliteTransaction], Awaitable[T]]) -> T:
-        return await self._transact("writer", "begin immediate", procedure)
-
-    async def coordinate(self, procedure: Procedure[T]) -> T:
-        return await self.write(procedure)  # writers already take turns
+    async def write(
+        self, procedure: Callable[[SqliteTransaction], Awaitable[T]], turn: Turn | None = None
+    ) -> T:
+        while True:  # writers take turns as it is
+            try:
+                return await self._transact("writer", "begin immediate", procedure)
+            except IndexBehind:
+                while not await self.write(SqliteTransaction.index_new_jobs):
+                    pass
 
     async def join(self, connection: Any, procedure: Procedure[T]) -> T:
         driver, _ = await driver_connection(connection)
@@ -166,6 +192,7 @@ class SqliteStorage:
     ) -> T:
         def run(database: sqlite3.Connection) -> tuple[T, set[str]]:
             transaction = SqliteTransaction(Session(database))
+            transaction.may_restart = True
             return finish(procedure(transaction)), transaction.topics
 
         connection = self._connections.get(role) or await self._connection(role)

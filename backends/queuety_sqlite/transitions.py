@@ -6,8 +6,9 @@ from operator import attrgetter
 
 from msgspec.structs import astuple
 
-from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState, Usage
-from queuety_async.storage.records import Where
+from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, Head, JobState
+from queuety_async.storage.protocol import WAIT
+from queuety_async.storage.records import Gate, IfLocked, Where, among
 from queuety_sqlite.records import Records, arguments, clause, columns
 from queuety_sqlite.session import json_list
 
@@ -39,11 +40,16 @@ _DUE = f"""
 {_SELECT} indexed by queuety_jobs_scheduled
 where stage = 'scheduled' and due_at <= ? order by due_at limit ?"""
 
-_HELD = f"{_SELECT} indexed by queuety_jobs_ready where stage = 'ready' and worker_id = ?"
+_HELD = f"""
+{_SELECT} where +worker_id = ?1
+    and id in (select value from queuety_claims, json_each(job_ids) where worker_id = ?1)"""
 
-_USAGE = """
-select gate, sum(units), min(capacity), min(expires_at) from queuety_holds
-where (expires_at is null or expires_at > ?) {} group by gate"""
+_EXPIRE = """
+delete from queuety_charges where rowid in (
+    select rowid from queuety_charges where gate = ? and expires_at <= ? order by expires_at limit ?
+) returning units"""
+_NEXT_EXPIRY = "select min(expires_at) from queuety_charges where gate = ?"
+_PROMOTE = f"update queuety_jobs set stage = 'ready', promoted_at = ?2 where {_IDS}"
 
 # The recursion hops through the index from each of a gate's queues to the next.
 _LINES = """
@@ -56,12 +62,14 @@ with recursive lines (at_gate, of_queue) as (
 select at_gate, of_queue from lines where of_queue is not null"""
 
 _HEAD = f"""
-{_SELECT} indexed by queuety_jobs_in_line
+select {columns(Head)} from queuety_jobs indexed by queuety_jobs_in_line
 where gate = ? and queue = ? order by priority desc, id limit ?"""
 
 
 class Transitions(Records):
-    async def load(self, *where: Where, limit: int | None = None) -> list[JobState]:
+    async def load(
+        self, *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
+    ) -> list[JobState]:
         return await self._states(f"{_SELECT} {clause(where, limit)}", *arguments(where))
 
     async def due(self, limit: int) -> list[JobState]:
@@ -86,20 +94,27 @@ class Transitions(Records):
     async def erase(self, ids: Sequence[int]) -> None:
         await self.session.fetch(f"delete from queuety_history where {_IDS}", json_list(ids))
 
-    async def usage(self, gates: Collection[str] | None) -> list[Usage]:
-        now = await self.now()
-        if gates is None:
-            rows = await self.session.fetch(_USAGE.format(""), now)
-        else:
-            among = "and gate in (select value from json_each(?))"
-            rows = await self.session.fetch(_USAGE.format(among), now, json_list(list(gates)))
-        return list(starmap(Usage, rows))
+    async def lock_gates(self, names: Collection[str]) -> list[Gate]:
+        stored = await self.find(Gate, among("name", names))
+        return stored + [Gate(name) for name in {*names} - {gate.name for gate in stored}]
 
-    async def heads(self, depths: Mapping[str, int]) -> list[JobState]:
-        heads = []
+    async def expire_charges(
+        self, gates: Collection[str], now: float, limit: int
+    ) -> list[tuple[str, int, float | None]]:
+        expiries = []
+        for gate in gates:
+            units = sum(row[0] for row in await self.session.fetch(_EXPIRE, gate, now, limit))
+            expiries.append((gate, units, (await self.session.fetch(_NEXT_EXPIRY, gate))[0][0]))
+        return expiries
+
+    async def heads(self, depths: Mapping[str, int]) -> list[Head]:
+        heads: list[Head] = []
         for gate, queue in await self.session.fetch(_LINES, json_list(list(depths))):
-            heads += await self._states(_HEAD, gate, queue, depths[gate])
+            heads += starmap(Head, await self.session.fetch(_HEAD, gate, queue, depths[gate]))
         return heads
+
+    async def promote(self, ids: Sequence[int], now: float) -> None:
+        await self.session.fetch(_PROMOTE, json_list(ids), now)
 
     async def _states(self, statement: str, *values: object) -> list[JobState]:
         return list(starmap(JobState, await self.session.fetch(statement, *values)))

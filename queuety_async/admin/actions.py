@@ -3,15 +3,17 @@
 import asyncio
 import logging
 from contextlib import suppress
+from functools import partial
 
 from queuety_async import codec, settings, values
 from queuety_async.admin.queries import checked_id, summary_of
 from queuety_async.admin.records import RetryCount
 from queuety_async.admin.workflows import is_workflow
 from queuety_async.errors import ConfigurationError, InvalidState
+from queuety_async.inserts.shared_commit import patiently
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.jobs import JobStatus, JobSummary
-from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.protocol import Transaction, Turn
 from queuety_async.storage.records import Pause, among
 from queuety_async.transitions import purging, waking
 from queuety_async.transitions.commit import commit, commit_fully
@@ -57,7 +59,7 @@ async def retry(database: Database, job_id: int, from_step: int | None) -> str |
         await _let_it_stop(database, stopping)
         waited_for.add(stopping)
         try:
-            if warning := await commit_fully(database, work):
+            if warning := await commit_fully(database, work, Turn.OPERATOR):
                 log.warning("%s", warning)
             return warning
         except ChildStillStopping as error:
@@ -78,7 +80,7 @@ async def retry_buried(database: Database, queue: str | None) -> RetryCount:
 
     retried = skipped = after_id = 0
     while batch := await database.read(buried):
-        counts = await commit_fully(database, work)
+        counts = await commit_fully(database, work, Turn.OPERATOR)
         retried, skipped, after_id = retried + counts[0], skipped + counts[1], batch[-1].id
     count = RetryCount(retried)
     count.skipped = skipped
@@ -123,8 +125,8 @@ async def delete(database: Database, job_id: int) -> None:
         await purging.forget(unit, [summary])
 
     await _let_it_stop(database, job_id)
-    await commit_fully(database, end_it)
-    await commit(database, forget_it)
+    await commit_fully(database, end_it, Turn.OPERATOR)
+    await commit(database, forget_it, Turn.OPERATOR)
 
 
 async def pause(database: Database, queue: str) -> None:
@@ -143,8 +145,10 @@ async def resume(database: Database, queue: str) -> None:
 
 
 async def recover(database: Database) -> int:
-    lost = await commit_fully(database, recover_lost)
-    return lost + await commit_fully(database, recover_orphans)
+    lost = await commit_fully(database, recover_lost, Turn.OPERATOR)
+    lost += await commit_fully(database, recover_orphans, Turn.OPERATOR)
+    await patiently(database.meter.save)
+    return lost
 
 
 async def recount(database: Database) -> None:
@@ -173,15 +177,20 @@ async def signal(
     encoded, _ = codec.JSON.dump(what, "payload", payload, limit)
     codec.check_size(what, encoded, limit)
 
-    async def work(unit: UnitOfWork) -> None:
+    async def work(unit: UnitOfWork, *, has_turn: bool) -> bool:
+        # A buried workflow has no row to lock, so only the turn keeps a retry from passing us.
+        if not (await unit.load([checked_id(workflow_id)]) or has_turn):
+            return False
         summary = await summary_of(unit.tx, workflow_id)
         if await is_workflow(runtime, unit.tx, workflow_id) is False:
             raise InvalidState(f"job {workflow_id} is not a workflow, so it takes no signals")
         if summary.status in (JobStatus.COMPLETED, JobStatus.CANCELLED):
             raise _wrong_state(summary, "signalled")
         await waking.deliver_signal(unit, workflow_id, name, encoded.decode(), step)
+        return True
 
-    await commit(database, work)
+    if not (await commit(database, partial(work, has_turn=False)))[0]:
+        await commit(database, partial(work, has_turn=True), Turn.OPERATOR)
 
 
 async def _let_it_stop(database: Database, job_id: int) -> None:

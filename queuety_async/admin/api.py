@@ -1,8 +1,8 @@
 """The calls that inspect and manage jobs of `Queuety`. Each is awaited, or takes `.blocking()`."""
 
-from collections.abc import Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial, wraps
+from typing import Any, TypeVar
 
 from queuety_async import values
 from queuety_async.admin import actions, explain, overview, queries, workflows
@@ -17,11 +17,14 @@ from queuety_async.admin.records import (
     WorkerRecord,
     WorkflowRecord,
 )
-from queuety_async.errors import ConfigurationError
-from queuety_async.runtime import Runtime
+from queuety_async.errors import ConfigurationError, JobNotFound
+from queuety_async.runtime import Database, Runtime
 from queuety_async.runtime.deferred import Call, Deferred
 from queuety_async.storage.jobs import JobStatus
+from queuety_async.storage.records import Alias, among
 from queuety_async.values import Duration
+
+T = TypeVar("T")
 
 
 class Admin:
@@ -29,7 +32,7 @@ class Admin:
 
     def get(self, job_id: int) -> Deferred[JobRecord]:
         """One job. Like every call that takes an id, it raises `JobNotFound` for an unknown one."""
-        return Call(self._runtime, lambda db: queries.get_job(self._runtime, db, job_id))
+        return self._on_job(job_id, lambda db, id: queries.get_job(self._runtime, db, id))
 
     def jobs(
         self,
@@ -55,24 +58,24 @@ class Admin:
 
     def explain(self, job_id: int) -> Deferred[str]:
         """One sentence on why a job is not running."""
-        return Call(self._runtime, lambda db: db.read(partial(explain.explain, job_id=job_id)))
+        return self._on_job(job_id, lambda db, id: db.read(partial(explain.explain, job_id=id)))
 
     def result(self, job_id: int, timeout: Duration | None = None) -> Deferred[Any]:
         """Wait for a job's return value. Raises `JobFailed` or, at `timeout`, `ResultTimeout`."""
-        return Call(self._runtime, lambda db: queries.result(self._runtime, db, job_id, timeout))
+        return self._on_job(job_id, lambda db, id: queries.result(self._runtime, db, id, timeout))
 
     def dependencies(self, job_id: int) -> Deferred[Dependencies]:
         """The jobs that it still waits for, and those that wait for it."""
-        return Call(self._runtime, lambda db: queries.dependencies(db, job_id))
+        return self._on_job(job_id, lambda db, id: queries.dependencies(db, id))
 
     def workflow(self, job_id: int) -> Deferred[WorkflowRecord | None]:
         """A workflow's steps and budget; None for a job that has taken no step."""
-        return Call(self._runtime, lambda db: db.read(partial(workflows.workflow, job_id=job_id)))
+        return self._on_job(job_id, lambda db, id: db.read(partial(workflows.workflow, job_id=id)))
 
     def is_workflow(self, job_id: int) -> Deferred[bool | None]:
         """None if the job has taken no step, and no process that is at hand has its code."""
-        read = partial(workflows.is_workflow, self._runtime, job_id=job_id)
-        return Call(self._runtime, lambda db: db.read(read))
+        read = partial(workflows.is_workflow, self._runtime)
+        return self._on_job(job_id, lambda db, id: db.read(partial(read, job_id=id)))
 
     def queues(self) -> Deferred[list[QueueRecord]]:
         """Each queue's counts, oldest wait and workers."""
@@ -101,7 +104,7 @@ class Admin:
         With `from_step`, an ended workflow takes its steps again from that one. If the job is the
         child of a workflow that no longer waits for it, the answer is a sentence that says so.
         """
-        return Call(self._runtime, lambda db: actions.retry(db, job_id, from_step))
+        return self._on_job(job_id, lambda db, id: actions.retry(db, id, from_step))
 
     def retry_buried(self, queue: str | None = None) -> Deferred[RetryCount]:
         """Retry the buried jobs, except those whose failure a workflow has dealt with."""
@@ -109,15 +112,15 @@ class Admin:
 
     def run_now(self, job_id: int) -> Deferred[None]:
         """End a pending job's delay or backoff, or a workflow's sleep."""
-        return Call(self._runtime, lambda db: actions.run_now(db, job_id))
+        return self._on_job(job_id, lambda db, id: actions.run_now(db, id))
 
     def cancel(self, job_id: int) -> Deferred[None]:
         """Cancel a pending or running job, and all that waits on it."""
-        return Call(self._runtime, lambda db: actions.cancel(db, job_id))
+        return self._on_job(job_id, lambda db, id: actions.cancel(db, id))
 
     def delete(self, job_id: int) -> Deferred[None]:
         """Remove a job that is not running, and cancel all that waits on it."""
-        return Call(self._runtime, lambda db: actions.delete(db, job_id))
+        return self._on_job(job_id, lambda db, id: actions.delete(db, id))
 
     def pause(self, queue: str) -> Deferred[None]:
         """Start no more of a queue's jobs. Running ones go on, and dispatching still works."""
@@ -147,4 +150,19 @@ class Admin:
         With `step`, it is refused unless the workflow is waiting for it at that step.
         """
         send = partial(actions.signal, self._runtime)
-        return Call(self._runtime, lambda db: send(db, workflow_id, name, payload, step))
+        return self._on_job(workflow_id, lambda db, id: send(db, id, name, payload, step))
+
+    def _on_job(self, job_id: int, work: Callable[[Database, int], Awaitable[T]]) -> Deferred[T]:
+        """The id of a unique job that was dropped for its twin stands for that twin."""
+
+        @wraps(work)
+        async def past_alias(database: Database) -> T:
+            try:
+                return await work(database, job_id)
+            except JobNotFound:
+                own = among("id", [queries.checked_id(job_id)])
+                for alias in await database.read(lambda tx: tx.find(Alias, own)):
+                    return await work(database, alias.job_id)
+                raise
+
+        return Call(self._runtime, past_alias)

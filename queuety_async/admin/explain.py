@@ -40,8 +40,10 @@ async def _own_reason(tx: Transaction, job: JobState, now: float) -> str | None:
         return f"is due later, at {moment}, in {job.due_at - now:,.0f} s"
     if job.stage == Stage.UNSERVED and job.gate is not None and job.gate.startswith(UNFIT):
         return f"waits for a worker {read_unfit(job.gate)[1]}"
+    if job.stage == Stage.UNRESOLVED:
+        return "is unique, and waits for a worker to see whether it has a twin"
     if job.stage == Stage.PARKED and job.gate is not None:
-        used = sum(gate.units for gate in await tx.usage([job.gate]))
+        used = sum(gate.used for gate in await tx.usage([job.gate]))
         limit = Demand.remembered(job.gate, job.need).limit
         fullness = "" if is_snooze(job.gate) else f" ({used} of {limit} in use)"
         return f"is held by {describe(job.gate)}{fullness}"

@@ -15,14 +15,16 @@ from queuety_async.admin.records import (
     WorkerRecord,
 )
 from queuety_async.errors import ConfigurationError, StorageUnavailable
-from queuety_async.limits.demands import UNFIT, Demand, describe, is_limit, is_snooze, read_unfit
+from queuety_async.limits.demands import UNFIT, describe, is_snooze, read_unfit
 from queuety_async.runtime import Database, Runtime
 from queuety_async.runtime.meter import ALL_TIME, Activity, read_activity
 from queuety_async.schedules.schedule import read_spec
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import (
+    Gate,
     Lease,
+    LineTally,
     MetricsRow,
     Pause,
     ScheduleRow,
@@ -93,24 +95,20 @@ async def workers(tx: Transaction) -> list[WorkerRecord]:
 
 
 async def limits(tx: Transaction, limit: int | None) -> list[LimitRecord]:
-    held: Counter[str] = Counter()
-    capacities = {}
-    for line in await tx.lines():
-        if is_limit(line.gate):
-            held[line.gate] += line.size
-            capacities[line.gate] = Demand.remembered(line.gate, line.need).limit
-    usage = await tx.usage(None)
-    # Snoozes of one key overlap: they do not add up.
-    used = {gate.gate: 1 if is_snooze(gate.gate) else gate.units for gate in usage}
-    capacities |= {gate.gate: gate.limit for gate in usage}
+    gates = {gate.name: gate for gate in await tx.usage(None)}
+    for tally in await tx.find(LineTally):
+        gate = gates.setdefault(tally.gate, Gate(tally.gate))
+        gate.parked, gate.capacity = gate.parked + tally.jobs, gate.capacity or tally.capacity
+    in_use = [gate for gate in gates.values() if gate.used > 0 or gate.parked > 0]
     return [
         LimitRecord(
-            description=describe(gate),
-            used=used.get(gate, 0),
-            capacity=None if capacities[gate] >= values.MAX_COUNT else capacities[gate],
-            held_jobs=held[gate],
+            description=describe(gate.name),
+            # Snoozes of one key overlap: they do not add up.
+            used=min(gate.used, 1) if is_snooze(gate.name) else gate.used,
+            capacity=None if gate.capacity >= values.MAX_COUNT else gate.capacity,
+            held_jobs=max(gate.parked, 0),
         )
-        for gate in sorted(capacities, key=lambda gate: (-held[gate], gate))[:limit]
+        for gate in sorted(in_use, key=lambda gate: (-gate.parked, gate.name))[:limit]
     ]
 
 

@@ -30,6 +30,7 @@ class Policy(Struct, frozen=True):
     timeout: float
     cost: int
     demands: tuple[Demand, ...]
+    holds: str | None  # the demands whose units come back when the run ends, as JSON
     layers: tuple[Layer, ...]  # outermost first
     observers: tuple[Layer, ...]  # those that define `finished`, innermost first
 
@@ -74,7 +75,8 @@ def resolve(
         backoff=declared.backoff or settings.retry_backoff,
         timeout=asked.timeout or min(filter(None, timeouts), default=settings.max_execution_time),
         cost=cost,
-        demands=demands.strictest(wanted),
+        demands=(strictest := demands.strictest(wanted)),
+        holds=demands.holds_of(strictest),
         layers=tuple(layer for layer in middleware if defines(type(layer), "handle")),
         observers=observers(middleware),
     )

@@ -1,6 +1,6 @@
 """Many jobs in one commit: a batch, and a chain, whose links run one after another."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
@@ -167,8 +167,12 @@ class Chain(_Several[int]):
         return ids[0]
 
     def _requests(self, runtime: "Runtime") -> Iterator[JobRequest]:
+        watched = False
         for position, request in enumerate(super()._requests(runtime)):
-            request.follows = position > 0
+            request.follows, request.follows_watched = position > 0, watched
+            # A twin may stand in for a unique link. The last link is known only in a list.
+            is_last = isinstance(self._items, Sized) and position + 1 == len(self._items)
+            request.watched = watched = not (request.unique or is_last)
             if request.follows and request.unique:
                 raise InvalidJob("only a chain's first link can be unique(): a twin would not wait")
             request.queue = request.queue or self._queue

@@ -48,9 +48,12 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
             raise InvalidJob(f"a job's meta may have {MAX_META_BYTES:,} characters in all")
     if parent is not None:
         job.parent_id = parent.id or parent.caller_id
+    job.watched = request.watched
     if request.delay or request.at is not None or request.follows or asked.after:
-        # Its dependencies are looked at when it falls due.
-        job.stage = Stage.SCHEDULED.value
+        # Its dependencies are looked at when it falls due, unless there is nothing to find out.
+        is_timed = request.delay or request.at is not None
+        waits = request.follows_watched and not (is_timed or asked.after)
+        job.stage = Stage.WAITING.value if waits else Stage.SCHEDULED.value
         job.delay = request.delay
         job.at = None if request.at is None else max(request.at, 1.0)
         job.blockers = len(asked.after) + request.follows

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 from queuety_async.dispatch.drafting import draft
 from queuety_async.errors import InvalidJob, InvalidState
 from queuety_async.inserts.draft import Draft
-from queuety_async.inserts.enqueue import enqueue
+from queuety_async.inserts.enqueue import enqueue, missing_jobs, parents_of
 from queuety_async.inserts.intake import Intake, NotOverlappable
 from queuety_async.inserts.request import JobRequest
 from queuety_async.inserts.spool import Spool
@@ -39,7 +40,8 @@ async def send_many(
         for chunk in intake.chunks():
             spool.add(chunk)
             await asyncio.sleep(0)
-        return await runtime.transact(connection, spool.enqueue)
+        known = await _known(runtime, connection, spool.parents)
+        return await runtime.transact(connection, partial(spool.enqueue, known=known))
 
 
 def _parent(runtime: Runtime) -> JobContext | None:
@@ -66,7 +68,19 @@ def _drafts(
 
 def _store(runtime: Runtime, drafts: list[Draft], connection: Any) -> Awaitable[list[int]]:
     if connection is not None:
-        return runtime.transact(connection, lambda tx: enqueue(tx, drafts))
+        return _store_in(runtime, drafts, connection)
     if (database := runtime.databases.get(asyncio.get_running_loop())) is not None:
         return database.inserts.store(drafts)
     return runtime.call(lambda database: database.inserts.store(drafts))
+
+
+async def _store_in(runtime: Runtime, drafts: list[Draft], connection: Any) -> list[int]:
+    known = await _known(runtime, connection, parents_of(drafts))
+    return await runtime.transact(connection, partial(enqueue, drafts=drafts, known=known))
+
+
+async def _known(runtime: Runtime, connection: Any, parents: set[int]) -> set[int]:
+    """Find the committed parents. In the caller's transaction, that could fail to serialise."""
+    if not parents or connection is None or runtime.database.storage.single_writer:
+        return set()
+    return parents - await runtime.call(lambda db: db.read(partial(missing_jobs, ids=parents)))

@@ -21,7 +21,7 @@ class InsertBatcher:
     def store(self, drafts: Sequence[Draft]) -> "asyncio.Future[list[int]]":
         plain, size = True, 0
         for draft in drafts:
-            plain = plain and draft.is_plain
+            plain = plain and draft.is_plain and not draft.is_parked
             size += len(draft.job.payload)
         return (self._plain if plain else self._involved).submit(drafts, size)
 

@@ -20,8 +20,12 @@ class Draft(Struct, array_like=True, gc=False):
 
     @property
     def is_plain(self) -> bool:
-        """Whether inserting its row is all there is to do."""
+        """Whether storing it involves no other job."""
         return not (self.unique or self.after or self.follows or self.budgets)
+
+    @property
+    def is_parked(self) -> bool:
+        return self.demand is not None and self.job.stage == Stage.PARKED
 
 
 def line_up(drafts: Sequence[Draft]) -> None:

@@ -1,13 +1,17 @@
 """The procedure that stores drafts. Whatever it refuses, it refuses before its first write."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from itertools import groupby
+
+from msgspec.structs import replace
 
 from queuety_async.errors import BudgetExceeded, JobNotFound
 from queuety_async.inserts.draft import Draft
+from queuety_async.limits.demands import UNRESOLVED
+from queuety_async.storage.jobs import NewJob, Stage
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Link, WorkflowRow, among
+from queuety_async.storage.records import Alias, LineTally, Link, WorkflowRow, among
 
 # The most that one statement carries.
 CHUNK_JOBS = 5000
@@ -25,10 +29,17 @@ def chunks(drafts: Sequence[Draft]) -> Iterator[Sequence[Draft]]:
         yield drafts[start:]
 
 
-async def enqueue(tx: Transaction, drafts: Sequence[Draft], previous: int = 0) -> list[int]:
-    """Return the drafts' ids. If the first follows another job, that is `previous`."""
-    await check_parents(tx, {parent for draft in drafts for parent in draft.after})
+async def enqueue(
+    tx: Transaction, drafts: Sequence[Draft], previous: int = 0, known: Set[int] = frozenset()
+) -> list[int]:
+    """Return the drafts' ids. If the first follows another job, that is `previous`.
+
+    `known` are the parents that have already been found to exist.
+    """
+    await check_parents(tx, parents_of(drafts) - known)
     flows = await check_budgets(tx, costs_of(drafts))
+    if keys := {draft.job.fingerprint for draft in drafts if draft.unique}:
+        await tx.lock_keys(keys)
     stored: list[tuple[int, bool]] = []
     for chunk in chunks(drafts):
         for until, run in groupby(chunk, lambda draft: draft.unique):
@@ -44,7 +55,13 @@ async def enqueue(tx: Transaction, drafts: Sequence[Draft], previous: int = 0) -
         previous = job_id
     await tx.put(links)
     await tx.put(list(flows.values()))
+    parked = Counter(draft.demand for draft in drafts if draft.is_parked)
+    await tx.put([LineTally(d.gate, jobs, d.limit) for d, jobs in parked.items() if d])
     return [job_id for job_id, _ in stored]
+
+
+def parents_of(drafts: Sequence[Draft]) -> set[int]:
+    return {parent for draft in drafts for parent in draft.after}
 
 
 def costs_of(drafts: Sequence[Draft]) -> Counter[int]:
@@ -55,8 +72,14 @@ def costs_of(drafts: Sequence[Draft]) -> Counter[int]:
     return costs
 
 
-async def check_parents(tx: Transaction, parents: set[int]) -> None:
-    if parents and (missing := parents - {job.id for job in await tx.summaries(parents)}):
+async def missing_jobs(tx: Transaction, ids: Set[int]) -> set[int]:
+    missing = {*ids} - {job.id for job in await tx.summaries(ids)} if ids else set()
+    aliases = await tx.find(Alias, among("id", missing)) if missing else []
+    return missing - {alias.id for alias in aliases}
+
+
+async def check_parents(tx: Transaction, parents: Set[int]) -> None:
+    if missing := await missing_jobs(tx, parents):
         raise JobNotFound(min(missing))
 
 
@@ -74,12 +97,19 @@ async def check_budgets(tx: Transaction, costs: Counter[int]) -> dict[int, Workf
 async def _insert(tx: Transaction, run: list[Draft], until: str | None) -> list[tuple[int, bool]]:
     if until is None:
         return [(job_id, True) for job_id in await tx.insert([draft.job for draft in run])]
-    firsts = {draft.job.fingerprint: draft.job for draft in reversed(run)}
-    distinct = [draft.job for draft in run if firsts[draft.job.fingerprint] is draft.job]
-    answers = await tx.insert_unique(distinct, until)
-    found = {job.fingerprint: answer for job, answer in zip(distinct, answers, strict=True)}
+    keys = {draft.job.fingerprint for draft in run}
+    ids = await tx.twins(keys, until, unresolved_too=True)
+    firsts = {draft.job.fingerprint: draft for draft in reversed(run)}
+    new = [d.job for d in run if d.job.fingerprint not in ids and firsts[d.job.fingerprint] is d]
+    added = await tx.insert([unresolved(job, until) for job in new] if tx.defers_keys else new)
+    fresh = dict(zip((job.fingerprint for job in new), added, strict=True))
+    ids |= fresh
     return [
-        (job_id, is_new and firsts[draft.job.fingerprint] is draft.job)
-        for draft in run
-        for job_id, is_new in [found[draft.job.fingerprint]]
+        (ids[key], key in fresh and firsts[key] is d) for d in run for key in [d.job.fingerprint]
     ]
+
+
+def unresolved(job: NewJob, until: str) -> NewJob:
+    """Other open transactions may hold its twin, so a worker looks for that after the commit."""
+    key = f"{until} {job.fingerprint}"
+    return replace(job, stage=Stage.UNRESOLVED.value, gate=UNRESOLVED, need=key)

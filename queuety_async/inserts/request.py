@@ -26,6 +26,8 @@ class JobRequest(Struct):
     meta: dict[str, str] | None = None
     unique: str | None = None  # until when
     follows: bool = False  # it waits for the request before it
+    watched: bool = False  # its end will be waited for
+    follows_watched: bool = False
 
     def stored_options(self) -> StoredOptions:
         if self.asked is None:

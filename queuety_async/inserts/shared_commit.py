@@ -1,6 +1,7 @@
 """Concurrent writes share a commit: one goes at once, and the next takes all that came since."""
 
 import asyncio
+import random
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
@@ -15,6 +16,7 @@ Answer = TypeVar("Answer")
 T = TypeVar("T")
 
 PATIENCE = 30.0
+_LONGEST_PAUSE = 0.01
 
 
 async def patiently(call: Callable[[], Awaitable[T]]) -> T:
@@ -26,6 +28,7 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
         except Contended:
             if time.monotonic() > deadline:
                 raise
+        await asyncio.sleep(random.uniform(0, _LONGEST_PAUSE))  # so that rivals fall out of step
 
 
 class SharedCommit(Generic[Item, Answer]):

@@ -1,13 +1,19 @@
 """A batch too large to keep in memory, checked in full before any of it is stored."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from tempfile import TemporaryFile
 
 import msgspec
 
 from queuety_async.inserts.draft import Draft
-from queuety_async.inserts.enqueue import check_budgets, check_parents, costs_of, enqueue
+from queuety_async.inserts.enqueue import (
+    check_budgets,
+    check_parents,
+    costs_of,
+    enqueue,
+    parents_of,
+)
 from queuety_async.storage.protocol import Transaction
 
 
@@ -15,12 +21,14 @@ class Spool:
     def __init__(self) -> None:
         self._file = TemporaryFile()  # noqa: SIM115
         self._sizes: list[int] = []
-        self._parents: set[int] = set()
+        self.parents: set[int] = set()
+        self._has_unique = False
         self._costs: Counter[int] = Counter()
 
     def add(self, drafts: Sequence[Draft]) -> None:
         self._sizes.append(self._file.write(msgspec.msgpack.encode(drafts)))
-        self._parents.update(parent for draft in drafts for parent in draft.after)
+        self.parents |= parents_of(drafts)
+        self._has_unique = self._has_unique or any(draft.unique for draft in drafts)
         self._costs += costs_of(drafts)
 
     def __iter__(self) -> Iterator[list[Draft]]:
@@ -28,12 +36,14 @@ class Spool:
         for size in self._sizes:
             yield msgspec.msgpack.decode(self._file.read(size), type=list[Draft])
 
-    async def enqueue(self, tx: Transaction) -> list[int]:
-        await check_parents(tx, self._parents)
+    async def enqueue(self, tx: Transaction, known: Set[int]) -> list[int]:
+        await check_parents(tx, self.parents - known)
         await check_budgets(tx, self._costs)
+        if self._has_unique:
+            await tx.lock_keys(None)  # at once, since its chunks would not take them in order
         ids: list[int] = []
         for drafts in self:
-            ids += await enqueue(tx, drafts, ids[-1] if ids else 0)
+            ids += await enqueue(tx, drafts, ids[-1] if ids else 0, self.parents)
         return ids
 
     def close(self) -> None:

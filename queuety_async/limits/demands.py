@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
+import msgspec
 from msgspec import Struct
 
 from queuety_async import values
 from queuety_async.values import MAX_COUNT
 
-UNFIT = "unfit:"
+# Jobs also stand in line for things that are no limits.
+UNFIT, UNKNOWN_HANDLER, UNRESOLVED = "unfit:", "handler:", "key:"
 
 
 class Demand(Struct, frozen=True, gc=False):
@@ -25,6 +27,10 @@ class Demand(Struct, frozen=True, gc=False):
     def need(self) -> str:
         """The demand as a parked job's row remembers it."""
         return f"{self.units}/{self.limit}"
+
+    @property
+    def is_held(self) -> bool:
+        return self.window is None and self.units > 0
 
     @classmethod
     def remembered(cls, gate: str, need: str | None) -> "Demand":
@@ -74,7 +80,7 @@ def charged_on_failure(demands: Iterable[Demand]) -> tuple[Demand, ...]:
 
 def handler_gate(handler: str) -> str:
     """Where jobs wait that no live worker can run."""
-    return f"handler:{handler}"
+    return UNKNOWN_HANDLER + handler
 
 
 def unfit_gate(handler: str, wanted: str) -> str:
@@ -83,16 +89,30 @@ def unfit_gate(handler: str, wanted: str) -> str:
 
 
 def read_unfit(gate: str) -> tuple[str, str]:
-    handler, _, wanted = gate.removeprefix(UNFIT).partition("\n")
+    handler, _, wanted = gate.partition(":")[2].partition("\n")
     return handler, wanted
 
 
 def is_limit(gate: str) -> bool:
-    return not gate.startswith(("handler:", UNFIT))
+    return not gate.startswith((UNKNOWN_HANDLER, UNFIT, UNRESOLVED))
 
 
 def is_group_slot(demand: Demand) -> bool:
     return demand.gate.startswith("group:")
+
+
+def is_timed(gate: str) -> bool:
+    """Return whether the gate's units come back with time, and not with the end of a run."""
+    return gate.startswith(("rate:", "snooze:", "failures:"))
+
+
+def holds_of(demands: Iterable[Demand]) -> str | None:
+    """Return what a started job must give back, as its row remembers it."""
+    held = {demand.gate: demand.units for demand in demands if demand.is_held}
+    return msgspec.json.encode(held).decode() if held else None
+
+
+read_holds = msgspec.json.Decoder(dict[str, int]).decode
 
 
 def is_snooze(gate: str) -> bool:

@@ -14,7 +14,7 @@ from queuety_async.inserts.shared_commit import SharedCommit, patiently
 from queuety_async.runtime.endings import Endings
 from queuety_async.runtime.meter import Meter
 from queuety_async.runtime.tallies import Tallies
-from queuety_async.storage.protocol import Procedure, Storage
+from queuety_async.storage.protocol import Procedure, Storage, Turn
 from queuety_async.storage.records import ProgressReport
 
 T = TypeVar("T")
@@ -44,11 +44,8 @@ class Database:
     async def read(self, procedure: Procedure[T]) -> T:
         return await patiently(lambda: self.storage.read(procedure))
 
-    async def write(self, procedure: Procedure[T]) -> T:
-        return await patiently(lambda: self.storage.write(procedure))
-
-    async def coordinate(self, procedure: Procedure[T]) -> T:
-        return await patiently(lambda: self.storage.coordinate(procedure))
+    async def write(self, procedure: Procedure[T], turn: Turn | None = None) -> T:
+        return await patiently(lambda: self.storage.write(procedure, turn))
 
     async def join(self, connection: Any, procedure: Procedure[T]) -> T:
         # A connection takes one statement at a time, and dispatches may be gathered.
@@ -74,5 +71,5 @@ class Database:
 
     async def _write_progress(self, reports: Sequence[ProgressReport]) -> list[None]:
         latest = {report.job_id: report for report in reports}
-        await self.storage.write(lambda tx: tx.put(list(latest.values())))
+        await self.write(lambda tx: tx.put([latest[id] for id in sorted(latest)]))
         return [None] * len(reports)

@@ -7,7 +7,7 @@ import msgspec
 
 from queuety_async.definitions.outcome import OutcomeKind
 from queuety_async.errors import StorageUnavailable
-from queuety_async.storage.protocol import Storage, Transaction
+from queuety_async.storage.protocol import Storage, Transaction, Turn
 from queuety_async.storage.records import MetricsRow, among
 
 ALL_TIME = 0
@@ -107,11 +107,15 @@ class Meter:
         self.samples: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
         self._gathered: Gathered = defaultdict(Activity)
 
+    def count(self, queue: str, handler: str, outcome: OutcomeKind) -> None:
+        """Count an attempt whose end no worker saw, so that it has no duration."""
+        self._gathered[queue, handler].add(Activity({METRIC_LABELS[outcome]: 1}))
+
     async def save(self) -> bool:
         """False if there was nothing to save."""
         if gathered := self._take():
             try:
-                await self._storage.coordinate(lambda tx: add_metrics(tx, gathered))
+                await self._storage.write(lambda tx: _add_metrics(tx, gathered), Turn.METRICS)
             except StorageUnavailable as error:
                 if not error.maybe_stored:
                     for kind, activity in gathered.items():
@@ -128,7 +132,7 @@ class Meter:
         return gathered
 
 
-async def add_metrics(tx: Transaction, gathered: Gathered) -> None:
+async def _add_metrics(tx: Transaction, gathered: Gathered) -> None:
     minutes = (ALL_TIME, int(await tx.now() // 60))
     handlers = {handler for _, handler in gathered}
     stored = await tx.find(MetricsRow, among("minute", minutes), among("handler", handlers))

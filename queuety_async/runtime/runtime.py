@@ -148,8 +148,9 @@ class Runtime:
         tries: Tries,
         middleware: Sequence[Layer] = (),
     ) -> Policy:
-        shared = not (definition and definition.varies)
-        key = definition, handler, queue, asked is NO_OPTIONS or astuple(asked)[:_OPTION_COUNT]
+        shared = not middleware
+        own = definition is not None and definition.varies and astuple(declared)
+        key = definition, handler, queue, own, asked is NO_OPTIONS or astuple(asked)[:_OPTION_COUNT]
         if shared and (policy := self._policies.get(key)) is not None:
             return policy
         layers = (*self.middleware, *middleware)

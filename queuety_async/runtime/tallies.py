@@ -8,7 +8,7 @@ from contextvars import Context
 from msgspec.structs import astuple
 
 from queuety_async.errors import QueuetyError
-from queuety_async.storage.protocol import Storage, Transaction
+from queuety_async.storage.protocol import Storage, Transaction, Turn
 from queuety_async.storage.records import Tally
 
 _COMMITS_BETWEEN_FOLDS = 2000
@@ -29,7 +29,7 @@ class Tallies:
             self._folding = asyncio.create_task(self._fold_if_possible(), context=Context())
 
     async def fold(self) -> None:
-        while await self._storage.coordinate(_fold):
+        while await self._storage.write(_fold, Turn.TALLIES):
             pass
 
     async def drain(self) -> None:

@@ -34,12 +34,12 @@ def storage_for(settings: Settings) -> Storage:
 async def ensure_schema(storage: Storage, *, migrate: bool) -> int:
     """Refuse a schema that this code cannot use. Return the number of migrations applied."""
     found, needed = await storage.schema_version(), len(storage.migrations())
-    if found > needed:
+    if found > needed and await storage.oldest_supported() > needed:
         raise SchemaError(
             f"the database has schema version {found}, but this queuety-async knows only "
             f"version {needed}: upgrade the package"
         )
-    if found == needed:
+    if found >= needed:
         return 0
     if not migrate:
         state = f"schema version {found}, not {needed}" if found else "no queue in it"

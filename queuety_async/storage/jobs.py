@@ -30,7 +30,8 @@ class Stage(StrEnum):
     SCHEDULED = "scheduled"  # `due_at`
     WAITING = "waiting"  # other jobs, or a signal
     PARKED = "parked"  # room at `gate`
-    UNSERVED = "unserved"  # a worker that has its handler
+    UNSERVED = "unserved"  # a worker whose code fits it
+    UNRESOLVED = "unresolved"  # the search for its twin, once its producer has committed
 
 
 class NewJob(Struct, array_like=True, gc=False):
@@ -69,6 +70,36 @@ class Claim(Struct, gc=False):
     max_crashes: int = 2**31 - 1
     # (queue, priority, id) of the last job taken: a backend may skip older jobs of that priority.
     bookmark: tuple[str, int, int] | None = None
+    max_bytes: int = 2**31 - 1  # no job is added once the payloads have this many
+
+
+class Start(Struct, gc=False):
+    """A reserved job, to be started if each of its gates has room."""
+
+    job_id: int
+    max_attempts: int
+    holds: str | None
+
+
+class GateUse(Struct, gc=False):
+    """What the jobs of one exchange give back to a gate, and ask of it."""
+
+    units: dict[int, int] = {}  # by job: negative if it has completed, else what it asks for
+    limit: int = 0  # the lowest among those that ask
+    window: float | None = None  # their units are charged for this long, and not held
+    has_newcomers: bool = False  # some of those that ask were not promoted from this gate's line
+    brings_line: bool = False  # jobs were parked behind one of them as they were dispatched
+
+
+class Admissions(Struct, gc=False):
+    """The part of an exchange that is about limits. The backend only does guarded arithmetic.
+
+    A gate is open unless what is asked of it does not fit, or it has both a line and newcomers. A
+    job that asks for no units needs room for one. A job starts if all its gates are open.
+    """
+
+    starts: list[Start] = []
+    gates: dict[str, GateUse] = {}
 
 
 class ClaimedJob(Struct, gc=False):
@@ -86,11 +117,17 @@ class ClaimedJob(Struct, gc=False):
     snoozes: int = 0
     options: str | None = None
     meta: str | None = None
+    gate: str | None = None
+    need: str | None = None
+    promoted: bool | None = None  # from that gate's line, and not put there by its dispatch
 
 
 class Exchanged(Struct, gc=False):
     refused: Sequence[int]  # completions not written: the job is watched, or not this worker's
     claimed: Sequence[ClaimedJob]
+    started: Sequence[int] = ()
+    # Gates with lines that got units back. If no review follows, one falls due after a second.
+    to_review: Sequence[str] = ()
 
 
 class JobState(Record):
@@ -120,6 +157,7 @@ class JobState(Record):
     gate: str | None  # the limit in whose line it stands, parked or promoted
     need: str | None  # what it asks of that gate
     promoted_at: float | None
+    holds: str | None  # JSON: the units that it has taken of each gate, until its run ends
 
 
 CHANGING_FIELDS = JobState.__struct_fields__[JobState.__struct_fields__.index("status") :]
@@ -203,13 +241,18 @@ class JobQuery(Struct, frozen=True):
         return self.status not in (None, JobStatus.COMPLETED)
 
 
-class Usage(Struct, gc=False):
-    """The unexpired holds on a gate."""
+class Head(Struct, gc=False):
+    """A job near the front of a gate's line."""
 
-    gate: str
-    units: int
-    limit: int
-    frees_at: float | None  # when the first of them expires
+    id: int
+    handler: str
+    queue: str
+    priority: int
+    stage: str
+    worker_id: int | None
+    gate: str | None
+    need: str | None
+    promoted_at: float | None
 
 
 class Line(Struct, gc=False):

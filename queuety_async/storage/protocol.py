@@ -8,22 +8,24 @@ run it on another thread, and again after a rollback.
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from enum import IntEnum
 from typing import Any, Protocol, TypeVar
 
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import (
+    Admissions,
     Claim,
     Ending,
     Exchanged,
+    Head,
     JobQuery,
     JobState,
     JobSummary,
     Line,
     NewJob,
     StoredJob,
-    Usage,
 )
-from queuety_async.storage.records import Record, Tally, Where
+from queuety_async.storage.records import Gate, IfLocked, Record, Tally, Where
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -33,6 +35,18 @@ TIMERS = ","  # something was scheduled, or a notice was left
 ANYTHING = "*"
 
 Listener = Callable[[str], None]
+WAIT = IfLocked.WAIT
+
+
+class Turn(IntEnum):
+    """Procedures that name the same turn run one at a time. A worker's reports name none."""
+
+    OPERATOR = 1  # whatever changes history, and recovery
+    TIMERS = 2
+    NOTICES = 3
+    SCHEDULES = 4
+    METRICS = 5
+    TALLIES = 6
 
 
 class Records(Protocol):
@@ -43,10 +57,12 @@ class Records(Protocol):
 
     async def find(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]: ...
 
-    async def lock(self, kind: type[R], *where: Where) -> list[R]:
-        """Like `find`, and nobody else changes them until this transaction ends."""
+    async def lock(self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT) -> list[R]:
+        """Like `find`, and lock them in the order of their keys until this transaction ends."""
 
-    async def take(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]:
+    async def take(
+        self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
+    ) -> list[R]:
         """Delete records and return them."""
 
     async def put(self, records: Sequence[Record]) -> None:
@@ -57,28 +73,39 @@ class Records(Protocol):
 
 
 class Inserts(Protocol):
+    @property
+    def defers_keys(self) -> bool:
+        """True in an application's transaction, if others may be open beside it."""
+
     async def insert(self, jobs: Sequence[NewJob]) -> list[int]:
         """Store, tally and announce jobs. Ids rise in their order and are never reused."""
 
-    async def insert_unique(self, jobs: Sequence[NewJob], until: str) -> list[tuple[int, bool]]:
-        """Insert those of distinct jobs that have no twin; give each one's (id, is new).
+    async def lock_keys(self, fingerprints: Collection[int] | None) -> None:
+        """Take turns with others who lock one of these fingerprints, or with None any."""
 
-        A twin has the same fingerprint and is pending or processing. If `until` is "started", it
-        must be pending, and not a workflow that has taken a step.
+    async def twins(
+        self, fingerprints: Collection[int], until: str, *, unresolved_too: bool
+    ) -> dict[int, int]:
+        """For each of these fingerprints that has one, the id of a pending or processing job.
+
+        If `until` is "started", it must be pending, and not a workflow that has taken a step. With
+        `defers_keys`, leave out any job that might not cover the caller's changes.
         """
 
 
 class Transitions(Protocol):
-    """Changes to jobs, for a unit of work. It tallies them itself."""
+    """Changes to jobs, for a unit of work. It tallies them itself, and writes each job once."""
 
-    async def load(self, *where: Where, limit: int | None = None) -> list[JobState]:
-        """Unfinished jobs, locked. The first condition is on `id` or `gate`."""
+    async def load(
+        self, *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
+    ) -> list[JobState]:
+        """Unfinished jobs, locked. The first condition is on `gate`, or on `id`, the lock order."""
 
     async def due(self, limit: int) -> list[JobState]:
-        """Scheduled jobs whose time has come, earliest first, locked."""
+        """Scheduled jobs whose time has come, earliest first, locked. Locked ones are skipped."""
 
     async def held_by(self, worker_id: int) -> list[JobState]:
-        """A worker's jobs, locked, once every exchange that it has under way has ended."""
+        """The jobs that a worker has claimed, locked, once its exchanges have ended."""
 
     async def save(self, jobs: Sequence[JobState]) -> None: ...
 
@@ -90,11 +117,19 @@ class Transitions(Protocol):
     async def erase(self, ids: Sequence[int]) -> None:
         """Delete jobs from history."""
 
-    async def usage(self, gates: Collection[str] | None) -> list[Usage]:
-        """The sums of unexpired holds on these gates, or on all."""
+    async def lock_gates(self, names: Collection[str]) -> list[Gate]:
+        """Lock these gates in the order of their names, creating those that are missing."""
 
-    async def heads(self, depths: Mapping[str, int]) -> list[JobState]:
+    async def expire_charges(
+        self, gates: Collection[str], now: float, limit: int
+    ) -> list[tuple[str, int, float | None]]:
+        """Delete up to `limit` expired charges of each: (gate, their units, the next expiry)."""
+
+    async def heads(self, depths: Mapping[str, int]) -> list[Head]:
         """For each gate and each queue, the first `depth` jobs in line, by priority then id."""
+
+    async def promote(self, ids: Sequence[int], now: float) -> None:
+        """Make parked jobs ready, keeping their places. Raise `Contended` if one is locked."""
 
 
 class Queries(Protocol):
@@ -111,7 +146,11 @@ class Queries(Protocol):
     async def miscounts(self) -> list[Tally]:
         """The jobs really there less the tallies, where these differ. Reads every job."""
 
-    async def lines(self) -> list[Line]: ...
+    async def usage(self, gates: Collection[str] | None) -> list[Gate]:
+        """These gates, or all, with the charges that have expired taken out of `used`."""
+
+    async def lines(self) -> list[Line]:
+        """Reads every job in a line."""
 
     async def gates_in_use(self, prefix: str) -> list[tuple[str, str]]:
         """Each (gate, queue) with a job in line, of the gates whose names start with `prefix`."""
@@ -120,7 +159,7 @@ class Queries(Protocol):
         """Queues with ready jobs; for each, when the oldest that is next in line fell due."""
 
     async def next_due(self) -> float | None:
-        """The earliest time of a scheduled job or an alarm."""
+        """The earliest time of a scheduled job, an alarm or a gate's review."""
 
     async def upcoming(self, queues: Sequence[str] | None) -> bool:
         """Whether these queues, or any, have scheduled or parked jobs and are not paused."""
@@ -147,6 +186,9 @@ class Storage(Protocol):
     async def schema_version(self) -> int:
         """The number of the last migration applied; 0, creating nothing, if there is none."""
 
+    async def oldest_supported(self) -> int:
+        """The lowest schema version whose code can use this database."""
+
     def migrations(self) -> list[str]:
         """The SQL of migrations 1, 2, ..., each of which records its own number."""
 
@@ -167,8 +209,16 @@ class Storage(Protocol):
         The parts are drawn on the caller's thread. If that raises, nothing is stored.
         """
 
-    async def exchange(self, completed: Mapping[int, str | None], claim: Claim) -> Exchanged:
-        """In one commit, archive the worker's completed jobs with their results, then claim."""
+    async def exchange(
+        self,
+        completed: Mapping[int, str | None],
+        claim: Claim,
+        admissions: Admissions | None = None,
+    ) -> Exchanged:
+        """In one commit, archive the worker's completed jobs, claim more, and start reserved ones.
+
+        Only an archived job gives its units back. Like claims, starts need the worker's epoch.
+        """
 
     async def renew(self, worker_id: int, duration: float) -> bool:
         """Extend a lease. False if it is gone."""
@@ -176,11 +226,8 @@ class Storage(Protocol):
     async def read(self, procedure: Procedure[T]) -> T:
         """Run a procedure on one snapshot. It locks nothing."""
 
-    async def write(self, procedure: Procedure[T]) -> T:
-        """Run a procedure as one commit."""
-
-    async def coordinate(self, procedure: Procedure[T]) -> T:
-        """Like `write`, while no other process coordinates. Exchanges and enqueues go on."""
+    async def write(self, procedure: Procedure[T], turn: Turn | None = None) -> T:
+        """Run a procedure as one commit. It holds no lock while it waits for the caller's loop."""
 
     async def join(self, connection: Any, procedure: Procedure[T]) -> T:
         """Run a procedure in a transaction of the caller's, and leave that open."""

@@ -5,6 +5,7 @@ one again replaces it; a kind with no key is only ever appended and taken.
 """
 
 from collections.abc import Collection
+from enum import Enum, auto
 from typing import ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
@@ -21,6 +22,14 @@ class Where(NamedTuple):
     field: str
     test: Literal["in", "<=", ">="]
     value: object
+
+
+class IfLocked(Enum):
+    """What to do about a row that another transaction has locked."""
+
+    WAIT = auto()  # briefly; then raise `Contended`
+    FAIL = auto()  # raise `Contended` at once
+    SKIP = auto()
 
 
 def among(field: str, values: Collection[int] | Collection[str]) -> Where:
@@ -79,20 +88,51 @@ class Link(Record):
     broken: int = 0  # 1 once it has cancelled its job; kept in case that job is retried
 
 
-class Hold(Record):
-    """Units taken at a gate: until the job's run ends, or else until `expires_at`."""
+class Gate(Record):
+    """A limit that is in use. Its row is both its counter and its lock."""
 
-    TABLE = "holds"
+    TABLE = "gates"
+    name: str
+    used: int = 0  # the units of running jobs, and of charges that have not been expired yet
+    capacity: int = 0  # as the latest job declared it
+    parked: int = 0  # the jobs that it holds, less those in `LineTally` rows
+    has_line: int = 0  # 1 while only the core may decide who goes next
+    frees_at: float | None = None  # when its first charge expires
+    review_at: float | None = None  # when to look at its line again
+    kept_for: int | None = None  # a job that had its turn here, and now waits at another gate
+    kept_need: str | None = None
+
+
+class Charge(Record):
+    """Units that count against a gate until they expire, such as starts against a rate."""
+
+    TABLE = "charges"
     KEY = 0
     gate: str
     units: int
+    expires_at: float
+
+
+class LineTally(Record):
+    """Jobs that were parked as they were dispatched. A producer appends this and locks no gate."""
+
+    TABLE = "line_tallies"
+    KEY = 0
+    gate: str
+    jobs: int
     capacity: int
-    job_id: int | None = None
-    expires_at: float | None = None
+
+
+class Alias(Record):
+    """The id of a unique job that turned out to have a twin, whose run covers it."""
+
+    TABLE = "aliases"
+    id: int
+    job_id: int
 
 
 class Alarm(Record):
-    """A time to look again at a gate, or at the dependants of a job that has many."""
+    """A time to go on with the dependants or children of a job that has many."""
 
     TABLE = "alarms"
     KEY = 2
@@ -130,6 +170,7 @@ class Lease(Record):
     seen_at: float
     expires_at: float
     manifest: str  # JSON: its queues, handlers and schedules
+    schema_version: int = 2  # the database refuses the lease of a worker that is too old for it
 
 
 class ScheduleRow(Record):

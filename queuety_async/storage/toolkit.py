@@ -5,10 +5,15 @@ from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
 
+from queuety_async.errors import SchemaError
 from queuety_async.storage.jobs import NewJob, Stage
 from queuety_async.storage.protocol import TIMERS, Listener
 
-_SCHEDULED = Stage.SCHEDULED.value
+# Raise it with a migration that older code cannot use, to that migration's number.
+OLDEST_WORKER_VERSION = 2
+# A claim's record is what leads to a worker's jobs. Spent ones are deleted at every so many.
+CLAIMS_BETWEEN_SWEEPS = 32
+_TIMED = (Stage.SCHEDULED.value, Stage.UNRESOLVED.value)
 
 
 def read_migrations(package: str) -> list[str]:
@@ -18,7 +23,7 @@ def read_migrations(package: str) -> list[str]:
 
 
 def topics_of(jobs: Sequence[NewJob]) -> set[str]:
-    return {TIMERS if job.stage == _SCHEDULED else job.queue for job in jobs}
+    return {TIMERS if job.stage in _TIMED else job.queue for job in jobs}
 
 
 def shared_columns(jobs: Sequence[NewJob]) -> tuple[str, str, int, int] | None:
@@ -65,3 +70,14 @@ class Listeners:
         for listener in self._listeners:
             for topic in topics:
                 listener(topic)
+
+
+def check_no_old_workers(workers: Sequence[Sequence[Any]]) -> None:
+    """Refuse a migration that these live workers, given as (host, pid), could not work with."""
+    if workers:
+        named = ", ".join(f"process {pid} on {host}" for host, pid in workers[:5])
+        more = f" and {len(workers) - 5} more" if workers[5:] else ""
+        raise SchemaError(
+            f"the database cannot be upgraded while older workers are running: stop {named}{more}. "
+            "One that was killed counts until its lease expires"
+        )

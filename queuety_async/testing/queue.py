@@ -165,5 +165,5 @@ async def open_test_queue(runtime: Runtime, state: object) -> AsyncIterator[Test
         portal.enter()
         exits.callback(portal.exit)
         database = await exits.enter_async_context(runtime.opened())
-        await database.coordinate(partial(register, schedules=runtime.schedules))
+        await database.write(partial(register, schedules=runtime.schedules))
         yield queue

@@ -9,7 +9,7 @@ from queuety_async.storage.protocol import Procedure, Storage, Transaction
 
 T = TypeVar("T")
 
-_INSERTING_CALLS = ("enqueue", "enqueue_parts", "write", "coordinate")
+_INSERTING_CALLS = ("enqueue", "enqueue_parts", "write")
 
 
 class RecordingStorage:

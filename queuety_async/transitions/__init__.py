@@ -1,5 +1,5 @@
-"""Every change to a job but its insertion, its claim and a plain completion.
+"""Every change to a job but those of an insert and an exchange.
 
-The rules are written here once, as procedures that run while no other process coordinates. So
-they can be read as single-threaded code, and a job that uses no feature never meets them.
+The rules are written here once, as procedures on a `UnitOfWork`. Each locks only the jobs,
+workflows and gates that it changes, in the order that `locking.py` states.
 """

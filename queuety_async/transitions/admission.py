@@ -1,81 +1,76 @@
-"""Limits in the database: start the reserved jobs that fit, park the rest, promote the parked.
+"""Reviewing gates: start the reserved jobs that fit, park the rest, and promote the parked.
 
 A job takes its units only as it starts. A parked job stands in the line of the gate that refused
 it, out of every claim's way. When there is room it is promoted: made ready again, with its place
-in the line kept until a worker takes it.
+in the line kept until it starts.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from queuety_async.limits.decide import Applicant, decide
-from queuety_async.limits.demands import Demand
+from queuety_async.limits.demands import Demand, holds_of
 from queuety_async.storage.jobs import JobState, Line, Stage
-from queuety_async.storage.records import Hold, Pause, among
-from queuety_async.transitions.unit import AlarmKind, UnitOfWork
+from queuety_async.storage.protocol import TIMERS
+from queuety_async.storage.records import Charge, Gate, IfLocked, among
+from queuety_async.transitions.lines import Lines, Waiter
+from queuety_async.transitions.locking import Rank
+from queuety_async.transitions.unit import UnitOfWork
 
-# A promoted job that nobody takes for this long is in an unserved or busy queue. From then on,
-# and at once if its queue is paused, it keeps no room from the jobs of other queues.
-PROMOTION_LAPSE = 2.0
-_MAX_DEPTH = 200
 _UNPARK_BATCH = 1000
+_CHARGES_AT_ONCE = 5000
 
 
 async def review_gates(unit: UnitOfWork) -> None:
-    capacities = await _release_holds(unit)
-    if not capacities:
+    gates = await _lock_gates(unit)
+    if not gates:
         for job_id, (_, max_attempts) in unit.applicants.items():
-            unit.start(unit.jobs[job_id], max_attempts)
+            unit.start(unit.jobs[job_id], max_attempts, None)
         return
-    usage = await unit.tx.usage(capacities.keys())
-    if any(demand.window for demands, _ in unit.applicants.values() for demand in demands):
-        # A start must not be dated before the expiry that made room for it.
-        unit.now = await unit.tx.now()
-    used = {gate.gate: gate.units for gate in usage}
-    frees_at = {gate.gate: gate.frees_at for gate in usage if gate.frees_at is not None}
-    heads = await _heads(unit, capacities, used)
-    paused = await _paused_rivals(unit, heads)
-    in_line = _keeping_room(unit, heads, paused)
+    charges = Counter(unit.charges)
+    for demand in charges.elements():
+        gates[demand.gate].used += demand.units
+    lines = await Lines.read(unit, gates)
 
     applicants = [
-        Applicant(job_id, unit.jobs[job_id].priority, demands)
+        Applicant(job_id, unit.jobs[job_id].priority, demands, lines.turns_of(job_id))
         for job_id, (demands, _) in unit.applicants.items()
     ]
-    applicants += (
-        Applicant(job.id, job.priority, [demand]) for job, demand in _needs(unit, in_line)
-    )
-    refusals = decide(used, applicants)
+    waiting = [Applicant(job.id, job.priority, [need]) for job, need in _needs(unit, lines.waiters)]
+    used = {name: gate.used for name, gate in gates.items()}
+    refusals = decide(used, [*applicants, *waiting, *lines.keepers])
 
-    for job in in_line:
-        if job.stage == Stage.PARKED and refusals[job.id] is None:
-            unit.track([job])
-            job.stage, job.promoted_at = Stage.READY.value, unit.now
-    for job_id, (_, max_attempts) in unit.applicants.items():
-        job = unit.jobs[job_id]
-        if (refusal := refusals[job_id]) is None:
-            job.gated = job.watched = True  # so that its end releases its holds
-            unit.start(job, max_attempts)
+    promoted = [job for job in lines.waiters if job.stage == Stage.PARKED and not refusals[job.id]]
+    await _promote(unit, gates, promoted)
+    for applicant in applicants:
+        job = unit.jobs[applicant.id]
+        if (refusal := refusals[job.id]) is None:
+            unit.start(job, unit.applicants[job.id][1], holds_of(applicant.demands))
+            for demand in applicant.demands:
+                gates[demand.gate].used += demand.units
+            charges.update(d for d in applicant.demands if d.units and not d.is_held)
         else:
             unit.requeue(job, Stage.PARKED)
             job.gate, job.need, job.gated = refusal.gate, refusal.need, True
-            in_line.append(job)
+            gates[refusal.gate].parked += 1
+            lines.join(job, applicant)
 
-    holds = _holds_of_admitted(unit)
-    await unit.tx.put(holds)
-    for hold in holds:
-        if hold.expires_at is not None:
-            frees_at.setdefault(hold.gate, hold.expires_at)
-    _set_alarms(unit, in_line, frees_at, paused)
+    await _record_charges(unit, gates, charges)
+    if lines.plan_reviews():
+        unit.tx.announce(TIMERS)
+    await unit.tx.put(list(gates.values()))
 
 
 async def unpark(unit: UnitOfWork, line: Line) -> bool:
     """Make a batch of a line's jobs ready, to be judged afresh. True if there may be more."""
+    unit.locks.next(Rank.OTHER_JOBS)
     jobs = await unit.tx.load(
         among("gate", [line.gate]),
         among("handler", [line.handler]),
         among("need", [line.need or ""]),
         among("stage", [Stage.PARKED.value, Stage.UNSERVED.value]),
         limit=_UNPARK_BATCH,
+        if_locked=IfLocked.FAIL,
     )
     for job in unit.track(jobs):
         unit.leave_line(job)
@@ -83,56 +78,32 @@ async def unpark(unit: UnitOfWork, line: Line) -> bool:
     return len(jobs) == _UNPARK_BATCH
 
 
-async def _release_holds(unit: UnitOfWork) -> dict[str, int | None]:
-    """Return the gates at which something has changed, each with its capacity if that is known."""
-    capacities: dict[str, int | None] = dict.fromkeys([*unit.gates_to_review, *unit.left_line])
-    await unit.tx.put(unit.timed_holds)
-    if unit.done_holding:
-        for hold in await unit.tx.take(Hold, among("job_id", unit.done_holding)):
-            capacities[hold.gate] = hold.capacity
-    for demands, _ in unit.applicants.values():
-        for demand in demands:
-            capacities[demand.gate] = demand.limit if demand.units else None
-    return capacities
+async def _lock_gates(unit: UnitOfWork) -> dict[str, Gate]:
+    """Return the gates at which something has changed, with their counters brought up to date."""
+    demands = [demand for wanted, _ in unit.applicants.values() for demand in wanted] + unit.charges
+    names = {*unit.gates_to_review, *unit.left_line, *unit.parked, *unit.released}
+    if not (names := names.union(demand.gate for demand in demands)):
+        return {}
+    unit.locks.next(Rank.GATES)
+    gates = {gate.name: gate for gate in await unit.tx.lock_gates(names)}
+    for name, gate in gates.items():
+        gate.used -= unit.released[name]
+        gate.parked += unit.parked[name]
+        gate.capacity = gate.capacity or unit.capacities.get(name, 0)
+    for demand in demands:
+        gates[demand.gate].capacity = demand.limit
+    if any(demand.window for demand in demands) or any(gate.frees_at for gate in gates.values()):
+        # A start must not be dated before the expiry that made room for it.
+        unit.now = now = await unit.tx.now()
+        if due := [name for name, gate in gates.items() if gate.frees_at and gate.frees_at <= now]:
+            share = max(_CHARGES_AT_ONCE // len(due), 1)
+            for name, units, frees_at in await unit.tx.expire_charges(due, now, share):
+                gates[name].used -= units
+                gates[name].frees_at = frees_at
+    return gates
 
 
-async def _heads(
-    unit: UnitOfWork, capacities: Mapping[str, int | None], used: Mapping[str, int]
-) -> list[JobState]:
-    """As many of each line as could fit, and one more, which may be keeping room for itself."""
-    depths = {}
-    for gate, capacity in capacities.items():
-        room = _MAX_DEPTH if capacity is None else max(capacity - used.get(gate, 0), 0)
-        depths[gate] = min(room, _MAX_DEPTH) + 1 + unit.left_line[gate]
-    heads = []
-    for stored in await unit.tx.heads(depths):
-        job = unit.jobs.get(stored.id, stored)
-        if job.gate == stored.gate and job.stage != Stage.UNSERVED:
-            heads.append(job)
-    return heads
-
-
-async def _paused_rivals(unit: UnitOfWork, heads: Collection[JobState]) -> set[str]:
-    """The paused queues, where several compete. A queue on its own is in nobody's way."""
-    queues = {job.queue for job in heads} | {unit.jobs[id].queue for id in unit.applicants}
-    if not heads or len(queues) == 1:
-        return set()
-    return {pause.queue for pause in await unit.tx.find(Pause, among("queue", queues))}
-
-
-def _keeping_room(unit: UnitOfWork, heads: Iterable[JobState], paused: set[str]) -> list[JobState]:
-    """Each queue's part of each line, up to its first job whose promotion has lapsed."""
-    in_line = []
-    lapsed = set()
-    for job in heads:
-        if _is_unclaimed(job) and _lapses_at(job, paused) <= unit.now:
-            lapsed.add((job.gate, job.queue))
-        if (job.gate, job.queue) not in lapsed:
-            in_line.append(job)
-    return in_line
-
-
-def _needs(unit: UnitOfWork, in_line: Iterable[JobState]) -> Iterator[tuple[JobState, Demand]]:
+def _needs(unit: UnitOfWork, waiters: Iterable[Waiter]) -> Iterator[tuple[Waiter, Demand]]:
     """Yield what each job in line asked for when it was parked.
 
     A property may have raised the limit since. So if a job of the same handler now comes with a
@@ -143,53 +114,27 @@ def _needs(unit: UnitOfWork, in_line: Iterable[JobState]) -> Iterator[tuple[JobS
         for job_id, (demands, _) in unit.applicants.items()
         for demand in demands
     }
-    for job in in_line:
+    for job in waiters:
         need = Demand.remembered(job.gate or "", job.need)
-        limit = max(latest.pop((need.gate, job.handler), 0), need.limit)
-        yield job, Demand(need.gate, limit, need.units)
+        if latest and (limit := latest.pop((need.gate, job.handler), 0)) > need.limit:
+            need = Demand(need.gate, limit, need.units)
+        yield job, need
 
 
-def _holds_of_admitted(unit: UnitOfWork) -> list[Hold]:
-    holds = []
-    timed: Counter[Demand] = Counter()
-    for job_id, (demands, _) in unit.applicants.items():
-        for demand in demands if job_id in unit.admitted else ():
-            if demand.window is None and demand.units:
-                holds.append(Hold(demand.gate, demand.units, demand.limit, job_id))
-            elif demand.units:
-                timed[demand] += demand.units
-    return holds + [
-        Hold(demand.gate, units, demand.limit, None, unit.now + (demand.window or 0))
-        for demand, units in timed.items()
-    ]
+async def _promote(unit: UnitOfWork, gates: dict[str, Gate], jobs: list[Waiter]) -> None:
+    for job in jobs:
+        job.stage, job.promoted_at = Stage.READY.value, unit.now
+        gates[job.gate or ""].parked -= 1
+    for queue in {job.queue for job in jobs}:
+        unit.announce_ready(queue)
+    # Those that this unit of work has loaded are saved with the rest of their changes.
+    if ids := [job.id for job in jobs if not isinstance(job, JobState)]:
+        await unit.tx.promote(ids, unit.now)
 
 
-def _set_alarms(
-    unit: UnitOfWork, in_line: Collection[JobState], frees_at: Mapping[str, float], paused: set[str]
-) -> None:
-    """A job's end or claim brings a review by itself. An expiry or a lapse needs an alarm."""
-    lines = defaultdict(list)
-    for job in in_line:
-        lines[job.gate or ""].append(job)
-    for gate, jobs in lines.items():
-        waiting = {job.queue for job in jobs if job.stage == Stage.PARKED}
-        times = [frees_at[gate]] if waiting and gate in frees_at else []
-        times += (
-            _lapses_at(job, paused)
-            for job in jobs
-            if job.stage == Stage.READY and waiting - {job.queue}
-        )
-        if times:
-            unit.set_alarm(AlarmKind.GATE, gate, max(min(times), unit.now))
-
-
-def _lapses_at(job: JobState, paused: set[str]) -> float:
-    return (
-        0
-        if job.queue in paused and _is_unclaimed(job)
-        else (job.promoted_at or 0) + PROMOTION_LAPSE
-    )
-
-
-def _is_unclaimed(job: JobState) -> bool:
-    return job.stage == Stage.READY and job.worker_id is None
+async def _record_charges(unit: UnitOfWork, gates: dict[str, Gate], times: Counter[Demand]) -> None:
+    charges = [Charge(d.gate, d.units * n, unit.now + (d.window or 0)) for d, n in times.items()]
+    for charge in charges:
+        gate = gates[charge.gate]
+        gate.frees_at = min(gate.frees_at or charge.expires_at, charge.expires_at)
+    await unit.tx.put(charges)

@@ -1,19 +1,22 @@
 """One unit of work: make some changes, follow up all that they imply, and commit."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
+from queuety_async.inserts.shared_commit import patiently
 from queuety_async.runtime import Database
 from queuety_async.storage.jobs import Stage
-from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Alarm, at_most
+from queuety_async.storage.protocol import Transaction, Turn
+from queuety_async.storage.records import Alarm, IfLocked, at_most
 from queuety_async.transitions.admission import review_gates
 from queuety_async.transitions.dependencies import (
     check_dependencies,
     follow_links,
     resume_following,
 )
-from queuety_async.transitions.steps import cancel_children, close_steps
+from queuety_async.transitions.locking import Rank
+from queuety_async.transitions.steps import cancel_children, close_steps, resume_cancelling
 from queuety_async.transitions.unit import AlarmKind, UnitOfWork
 
 T = TypeVar("T")
@@ -23,7 +26,11 @@ _DUE_BATCH = 1000
 _ALARM_BATCH = 100
 
 
-async def commit(database: Database, work: Work[T]) -> tuple[T, UnitOfWork]:
+async def commit_once(
+    database: Database, work: Work[T], turn: Turn | None = None
+) -> tuple[T, UnitOfWork]:
+    """Raise `Contended` if a lock is not to be had at once."""
+
     async def procedure(tx: Transaction) -> tuple[T, UnitOfWork]:
         unit = UnitOfWork(tx, await tx.now())
         answer = await work(unit)
@@ -35,32 +42,43 @@ async def commit(database: Database, work: Work[T]) -> tuple[T, UnitOfWork]:
         await unit.write()
         return answer, unit
 
-    answer, unit = await database.coordinate(procedure)
+    answer, unit = await database.storage.write(procedure, turn)
     database.endings.hint(unit.endings)
+    for attempt in unit.unmetered:
+        database.meter.count(*attempt)
     return answer, unit
 
 
-async def commit_fully(database: Database, work: Work[T]) -> T:
+async def commit(
+    database: Database, work: Work[T], turn: Turn | None = None
+) -> tuple[T, UnitOfWork]:
+    return await patiently(partial(commit_once, database, work, turn))
+
+
+async def commit_fully(database: Database, work: Work[T], turn: Turn | None = None) -> T:
     """Also see a cascade that is too long for one transaction to its end."""
-    answer, unit = await commit(database, work)
+    answer, unit = await commit(database, work, turn)
 
     async def carry_on(following: UnitOfWork) -> None:
+        following.locks.next(Rank.OTHER_JOBS)
         following.ended_parents.update(unit.unfinished_parents)
+        await resume_cancelling(following, unit.unfinished_workflows)
 
-    while unit.unfinished_parents:
-        _, unit = await commit(database, carry_on)
+    while unit.unfinished_parents or unit.unfinished_workflows:
+        _, unit = await commit(database, carry_on, Turn.TIMERS)
     return answer
 
 
 async def handle_due(unit: UnitOfWork) -> bool:
-    """Act on a batch of what has fallen due. Call it first. True if there may be more."""
+    """Act on a batch of what has fallen due. Return True if there may be more."""
+    unit.locks.next(Rank.OTHER_JOBS)
     due = unit.track(await unit.tx.due(_DUE_BATCH))
     for job in due:
-        unit.requeue(job, Stage.WAITING if job.blockers else Stage.READY)
+        unit.requeue(job, Stage.SCHEDULED if job.blockers else Stage.READY)
     await check_dependencies(unit, [job for job in due if job.blockers])
 
-    alarms = await unit.tx.take(Alarm, at_most("due_at", unit.now), limit=_ALARM_BATCH)
-    unit.gates_to_review.update(a.subject for a in alarms if a.kind == AlarmKind.GATE)
-    parents = [int(a.subject) for a in alarms if a.kind == AlarmKind.DEPENDANTS]
-    await resume_following(unit, parents)
+    rung = at_most("due_at", unit.now)
+    alarms = await unit.tx.take(Alarm, rung, limit=_ALARM_BATCH, if_locked=IfLocked.SKIP)
+    await resume_following(unit, [int(a.subject) for a in alarms if a.kind == AlarmKind.DEPENDANTS])
+    await resume_cancelling(unit, [int(a.subject) for a in alarms if a.kind == AlarmKind.CHILDREN])
     return len(due) == _DUE_BATCH or len(alarms) == _ALARM_BATCH

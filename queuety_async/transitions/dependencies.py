@@ -8,8 +8,8 @@ no parent, and a parent that ends meanwhile is not missed.
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from queuety_async.storage.jobs import JobState, JobStatus
-from queuety_async.storage.records import Link, among
+from queuety_async.storage.jobs import JobState, JobStatus, Stage
+from queuety_async.storage.records import Alias, Link, among
 from queuety_async.transitions.unit import DELETED, AlarmKind, UnitOfWork
 
 UNBROKEN = among("broken", [0])
@@ -18,17 +18,39 @@ _JOBS_AT_ONCE = 250  # a cancelled chain ends one job at each turn, for several 
 
 
 async def check_dependencies(unit: UnitOfWork, jobs: Sequence[JobState]) -> None:
+    """Have the parents of these due jobs watched. A job whose parent is locked stays due."""
     if not jobs:
         return
     links = await unit.tx.find(Link, among("job_id", [job.id for job in jobs]))
+    links = await _past_aliases(unit, links)
+    parents = {link.needs_id for link in links}
+    unfinished = await unit.load(parents, skip_locked=True)
+    for parent in unfinished.values():
+        parent.watched = True
+    summaries = await unit.tx.summaries(parents - unit.jobs.keys())
+    locked = {job.id for job in summaries if job.finished_at is None}
+    undecided = {link.job_id for link in links if link.needs_id in locked}
     counts = Counter(link.job_id for link in links)
     for job in jobs:
         job.blockers = counts[job.id]
-        unit.unblock(job, 0)
-    parents = {link.needs_id for link in links}
-    for parent in (await unit.load(parents)).values():
-        parent.watched = True
-    await resume_following(unit, parents)
+        if job.id not in undecided:
+            unit.requeue(job, Stage.WAITING)
+            unit.unblock(job, 0)
+    await resume_following(unit, parents - locked)
+
+
+async def _past_aliases(unit: UnitOfWork, links: list[Link]) -> list[Link]:
+    """Point the links to a dropped unique job at its twin."""
+    aliases = await unit.tx.find(Alias, among("id", {link.needs_id for link in links}))
+    if not (twins := {alias.id: alias.job_id for alias in aliases}):
+        return links
+    await unit.tx.take(
+        Link, among("job_id", {link.job_id for link in links}), among("needs_id", twins)
+    )
+    pairs = {(link.job_id, twins.get(link.needs_id, link.needs_id)) for link in links}
+    covering = set(twins.values())
+    await unit.tx.put([Link(*pair) for pair in pairs if pair[1] in covering])
+    return [Link(*pair) for pair in pairs]
 
 
 async def resume_following(unit: UnitOfWork, parents: Collection[int]) -> None:

@@ -5,8 +5,9 @@ from functools import partial
 
 from queuety_async.runtime import Database
 from queuety_async.storage.jobs import JobStatus, JobSummary
-from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.protocol import Transaction, Turn
 from queuety_async.storage.records import (
+    Alias,
     Failure,
     Link,
     Notice,
@@ -32,7 +33,9 @@ async def purge(database: Database, days: float) -> int:
     while True:
         batch = await database.read(partial(_history, after_id=after_id))
         if old := [job.id for job in batch if _has_expired(job, cutoff)]:
-            purged += (await commit(database, partial(_purge, ids=old, cutoff=cutoff)))[0]
+            purged += (
+                await commit(database, partial(_purge, ids=old, cutoff=cutoff), Turn.OPERATOR)
+            )[0]
         # Ids rise with time, and no job ends before it is made: history needs no index by age.
         if len(batch) < _BATCH or batch[0].created_at > cutoff:
             return purged
@@ -44,7 +47,7 @@ async def forget(unit: UnitOfWork, jobs: Sequence[JobSummary]) -> None:
     await unit.tx.erase(ids)
     for job in jobs:
         unit.count(job.queue, job.handler, job.status, -1)
-    for kind in (Failure, ProgressReport, Link, Notice):
+    for kind in (Failure, ProgressReport, Link, Notice, Alias):
         await unit.tx.take(kind, among("job_id", ids))
     await unit.tx.take(Link, among("needs_id", ids), among("broken", [1]))
     await unit.tx.take(WorkflowRow, among("id", ids))

@@ -32,8 +32,10 @@ async def recover_lost(unit: UnitOfWork, own_id: int = NOBODY) -> int:
 async def recover_orphans(unit: UnitOfWork) -> int:
     """Likewise for workers whose leases were deleted by hand. It reads every running job."""
     query = JobQuery(MAX_COUNT, status=JobStatus.PROCESSING.value, cut_at=1)
-    running = await unit.load([job.id for job in await unit.tx.jobs(query)])
-    owners = {job.worker_id for job in running.values() if job.worker_id is not None}
+    running = await unit.tx.find(
+        JobState, among("id", [job.id for job in await unit.tx.jobs(query)])
+    )
+    owners = {job.worker_id for job in running if job.worker_id is not None}
     lost = 0
     for worker_id in owners - {lease.id for lease in await unit.tx.find(Lease)}:
         lost += await _take_back(unit, worker_id, WorkerInfo(), "its worker's record is gone")

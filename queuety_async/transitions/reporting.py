@@ -8,6 +8,8 @@ from queuety_async.definitions.outcome import OutcomeKind
 from queuety_async.errors import InvalidJob
 from queuety_async.limits import demands
 from queuety_async.storage.jobs import JobState, JobStatus, Line, Stage
+from queuety_async.storage.records import among
+from queuety_async.transitions.locking import Rank
 from queuety_async.transitions.reports import (
     Completed,
     Declined,
@@ -19,7 +21,7 @@ from queuety_async.transitions.reports import (
     StepRequest,
     Suspended,
 )
-from queuety_async.transitions.steps import note_failed_steps, open_steps
+from queuety_async.transitions.steps import open_steps
 from queuety_async.transitions.unit import NOBODY, UnitOfWork
 from queuety_async.transitions.worker_info import WorkerInfo, live_workers
 
@@ -34,7 +36,9 @@ class Findings(Struct):
 
 async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Report]) -> Findings:
     findings = Findings()
-    jobs = await unit.load([report.job_id for report in reports])
+    own = among("id", [report.job_id for report in reports]), among("worker_id", [worker_id])
+    loaded = await unit.tx.load(*own, if_locked=unit.locks.next(Rank.OWN_JOBS))
+    jobs = {job.id: job for job in unit.track(loaded)}
     others: dict[int, WorkerInfo] = {}
     if any(isinstance(report, Declined) for report in reports):
         others = await live_workers(unit.tx, unit.now)
@@ -62,7 +66,7 @@ async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Repo
                 job.snoozes += 1
                 unit.requeue(job, Stage.SCHEDULED, unit.now + report.duration)
                 if report.key is not None:
-                    unit.charge(demands.snooze(report.key, report.duration))
+                    unit.charges.append(demands.snooze(report.key, report.duration))
             case Suspended():
                 unit.refund(job)
                 suspended.append((job, report.step))
@@ -70,8 +74,7 @@ async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Repo
                 _decline(unit, job, report, others, findings)
             case _:
                 release(unit, job)
-    await open_steps(unit, suspended)
-    await note_failed_steps(unit, failed_steps)
+    await open_steps(unit, suspended, failed_steps)
     return findings
 
 
@@ -92,6 +95,8 @@ def _apply(unit: UnitOfWork, job: JobState, request: StartRequest, findings: Fin
         needs = [(demand.gate, demand.need) for demand in request.demands]
         if job.gate is not None and (job.gate, job.need) not in needs:
             findings.outdated.append(Line(job.gate, job.handler, job.need, 1, job.id))
+        if job.gate is not None and (job.promoted_at or 0) > job.due_at:
+            unit.came_from[job.id] = job.gate
         unit.leave_line(job)
         unit.applicants[job.id] = (request.demands, request.max_attempts)
 
@@ -99,8 +104,7 @@ def _apply(unit: UnitOfWork, job: JobState, request: StartRequest, findings: Fin
 def _fail(unit: UnitOfWork, job: JobState, failure: Failed, worker_id: int) -> None:
     job.max_attempts = failure.max_attempts
     unit.record_failure(job, failure.error, job.attempts)
-    for demand in failure.charges:
-        unit.charge(demand)
+    unit.charges += failure.charges
     if failure.retry_in is None:
         unit.bury(job, failure.error, has_hook=failure.has_hook, worker_id=worker_id)
     else:

@@ -13,6 +13,8 @@ from queuety_async.limits.demands import Demand
 MAX_MESSAGE = 4000
 MAX_TRACEBACK = 16_000
 _CAUSES_NAMED = 3
+_FORMATTED_KEPT = 200
+_formatted: dict[object, str] = {}
 
 
 class ErrorText(Struct, frozen=True):
@@ -28,7 +30,7 @@ class ErrorText(Struct, frozen=True):
             message = str(first) + (
                 f" (and {len(others)} more: {'; '.join(also)})" if others else ""
             )
-            trace = "".join(traceback.format_exception(error))
+            trace = _format(error)
         except BaseException:  # its own __str__, or one in its chain, raised
             message, trace = "<unprintable>", "".join(traceback.format_tb(error.__traceback__))
         return cls(
@@ -39,6 +41,22 @@ class ErrorText(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}" if self.message else self.type
+
+
+def _format(error: BaseException) -> str:
+    """Formatting frames costs more than most jobs do, and many failures share the same ones."""
+    if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup):
+        return "".join(traceback.format_exception(error))
+    place, link = [], error.__traceback__
+    while link is not None:
+        place.append((link.tb_frame.f_code.co_filename, link.tb_frame.f_code, link.tb_lasti))
+        link = link.tb_next
+    if (frames := _formatted.get(key := tuple(place))) is None:
+        if len(_formatted) >= _FORMATTED_KEPT:
+            _formatted.clear()
+        heading = ["Traceback (most recent call last):\n"] if place else []
+        frames = _formatted[key] = "".join(heading + traceback.format_tb(error.__traceback__))
+    return frames + "".join(traceback.format_exception_only(error))
 
 
 def _causes(error: BaseException) -> list[BaseException]:

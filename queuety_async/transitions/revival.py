@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 
-from queuety_async.errors import InvalidState
+from queuety_async.errors import Contended, InvalidState
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, JobSummary, Stage
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Link, Step, SupersededStep, WorkflowRow, among, at_least
@@ -29,13 +29,13 @@ async def revive(unit: UnitOfWork, ids: Collection[int]) -> None:
     """Make those of these jobs that are buried or cancelled pending."""
     found = await unit.tx.summaries(ids)
     jobs = await _restore(unit, [s for s in found if s.status in REVIVABLE and s.finished_at])
-    for flow in await unit.tx.lock(WorkflowRow, among("id", jobs.keys())) if jobs else ():
+    for flow in await unit.lock_workflows(jobs.keys()):
         await _resume(unit, jobs[flow.id], flow)
 
 
 async def revive_from(unit: UnitOfWork, workflow: JobSummary, first_step: int) -> None:
     """Make an ended workflow pending, to take its steps again from this one, counted from 1."""
-    if not (flows := await unit.tx.lock(WorkflowRow, among("id", [workflow.id]))):
+    if not (flows := await unit.lock_workflows([workflow.id])):
         raise InvalidState(f"job {workflow.id} has taken no step, so retry it without from_step")
     if first_step > (flow := flows[0]).steps + 1:
         raise InvalidState(
@@ -161,7 +161,10 @@ async def _supersede(unit: UnitOfWork, flow: WorkflowRow, number: int) -> list[S
 
 async def _check_stopped(unit: UnitOfWork, steps: Sequence[Step]) -> None:
     still_open = [step.job_id for step in steps if step.job_id and step.status is None]
-    for child in (await unit.load(still_open)).values():
+    children = await unit.load(still_open)
+    if len(children) < len(still_open) and await unit.tx.summaries({*still_open} - children.keys()):
+        raise Contended("a child of the workflow has just ended")
+    for child in children.values():
         if child.status == JobStatus.CANCELLED:
             raise ChildStillStopping(child.id)
 

@@ -3,7 +3,7 @@ taken exactly once, and closed by the end of its child or by its signal.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 
@@ -14,19 +14,23 @@ from queuety_async.storage.jobs import JobState, JobStatus, Stage
 from queuety_async.storage.records import ProgressReport, Signal, Step, WorkflowRow, among
 from queuety_async.transitions.failures import attempt_error
 from queuety_async.transitions.reports import StepKind, StepRequest
-from queuety_async.transitions.unit import UnitOfWork
+from queuety_async.transitions.unit import AlarmKind, UnitOfWork
 
 OVER_BUDGET = "over budget"
 REFUSED = "refused"
+_CHILDREN_AT_ONCE = 2000
 
 
-async def open_steps(unit: UnitOfWork, requests: Sequence[tuple[JobState, StepRequest]]) -> None:
-    if not requests:
-        return
+async def open_steps(
+    unit: UnitOfWork, requests: Sequence[tuple[JobState, StepRequest]], failed: Mapping[int, int]
+) -> None:
+    """Record the steps that workflows ask for, and the steps whose errors have buried others."""
     tx = unit.tx
-    flows = {
-        f.id: f for f in await tx.lock(WorkflowRow, among("id", [job.id for job, _ in requests]))
-    }
+    paying = {id for _, request in requests for child in request.children for id in child.budgets}
+    ids = {job.id for job, _ in requests} | failed.keys()
+    flows = {flow.id: flow for flow in await unit.lock_workflows(ids | paying) if flow.id in ids}
+    for job_id in failed.keys() & flows.keys():
+        flows[job_id].failed_step = failed[job_id]
     for job, request in requests:
         flow = flows.setdefault(job.id, WorkflowRow(job.id))
         flow.budget, flow.steps = request.budget, request.number + 1
@@ -101,20 +105,32 @@ def error_of(step: Step) -> AttemptError | None:
 
 
 async def cancel_children(unit: UnitOfWork) -> None:
+    """Cancel a batch of the open children of cancelled workflows. An alarm brings the rest."""
     workflows, unit.cancelled_waiters = unit.cancelled_waiters, []
-    steps = await unit.tx.find(Step, among("workflow_id", workflows)) if workflows else []
-    parents = {s.job_id: s.workflow_id for s in steps if s.status is None and s.job_id is not None}
-    for child in (await unit.load(parents)).values():
-        unit.cancel(child, f"its workflow, job {parents[child.id]}, was cancelled")
-
-
-async def note_failed_steps(unit: UnitOfWork, failed_steps: Mapping[int, int]) -> None:
-    flows = (
-        await unit.tx.lock(WorkflowRow, among("id", failed_steps.keys())) if failed_steps else []
-    )
+    flows = await unit.tx.find(WorkflowRow, among("id", workflows)) if workflows else []
     for flow in flows:
-        flow.failed_step = failed_steps[flow.id]
-    await unit.tx.put(flows)
+        allowance = max(_CHILDREN_AT_ONCE - len(unit.jobs), 0)
+        ids = await _pending_children(unit, flow.id, allowance + 1)
+        # Workers are claiming and completing them, so some are locked at any moment.
+        children = await unit.load(ids[:allowance], skip_locked=True)
+        for child in children.values():
+            unit.cancel(child, f"its workflow, job {flow.id}, was cancelled")
+        if len(children) < len(ids):
+            unit.unfinished_workflows.append(flow.id)
+            unit.set_alarm(AlarmKind.CHILDREN, str(flow.id), unit.now)
+
+
+async def resume_cancelling(unit: UnitOfWork, workflows: Collection[int]) -> None:
+    statuses = await unit.statuses(workflows)
+    retried = {id for id, status in statuses.items() if status != JobStatus.CANCELLED}
+    unit.cancelled_waiters += {*workflows} - retried
+
+
+async def _pending_children(unit: UnitOfWork, workflow_id: int, limit: int) -> list[int]:
+    """A workflow cannot dispatch, so all its children are its steps."""
+    statuses = among("status", [JobStatus.PENDING.value, JobStatus.PROCESSING.value])
+    found = await unit.tx.find(JobState, among("parent_id", [workflow_id]), statuses, limit=limit)
+    return [job.id for job in found if job.id not in unit.endings]
 
 
 async def latest_step(unit: UnitOfWork, workflow_id: int, limit: int | None = None) -> list[Step]:

@@ -9,12 +9,20 @@ from msgspec.structs import replace
 
 from queuety_async.definitions.options import read_options_leniently
 from queuety_async.definitions.outcome import OutcomeKind
-from queuety_async.limits.demands import Demand
-from queuety_async.runtime.meter import Activity, Gathered, add_metrics
+from queuety_async.limits.demands import Demand, is_limit, read_holds
 from queuety_async.storage.jobs import Ending, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import TIMERS, Transaction
-from queuety_async.storage.records import Alarm, Failure, Hold, Notice, Tally, among
+from queuety_async.storage.records import (
+    Alarm,
+    Failure,
+    IfLocked,
+    Notice,
+    Tally,
+    WorkflowRow,
+    among,
+)
 from queuety_async.transitions.failures import last_failures
+from queuety_async.transitions.locking import LockOrder, Rank
 from queuety_async.transitions.reports import ErrorText
 
 MAX_ERRORS = 100
@@ -23,8 +31,8 @@ DELETED = "deleted"
 
 
 class AlarmKind(StrEnum):
-    GATE = "gate"
     DEPENDANTS = "dependants"
+    CHILDREN = "children"
 
 
 class NoticeKind(StrEnum):
@@ -48,22 +56,27 @@ class UnitOfWork:
         self._counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._failures: dict[tuple[int, int], Failure] = {}
         self._notices: list[Notice] = []
-        self._metrics: Gathered = defaultdict(Activity)
+        self.locks = LockOrder()
         self._alarms: dict[tuple[str, str], float] = {}
 
-        # What the changes so far imply. `settle` works these off before it commits.
+        # What the changes so far imply. `commit` works these off first.
         self.ended_parents: dict[int, str] = {}  # their dependants go on, or are cancelled
         self.ended_children: list[Ending] = []  # some may be a workflow's steps
         self.cancelled_waiters: list[int] = []  # some may be workflows that have children
-        self.done_holding: list[int] = []
-        self.timed_holds: list[Hold] = []
+        self.released: Counter[str] = Counter()  # units, by gate
+        self.charges: list[Demand] = []
         self.left_line: Counter[str] = Counter()
+        self.parked: Counter[str] = Counter()  # the change in the number of jobs that a gate holds
+        self.capacities: dict[str, int] = {}  # for gates that have none yet
         self.gates_to_review: set[str] = set()
         self.applicants: dict[int, tuple[Sequence[Demand], int]] = {}
+        self.came_from: dict[int, str] = {}  # the gate that an applicant was promoted at
 
         # For the caller.
         self.admitted: dict[int, JobState] = {}
         self.unfinished_parents: dict[int, str] = {}
+        self.unfinished_workflows: list[int] = []  # cancelled, with children still to cancel
+        self.unmetered: list[tuple[str, str, OutcomeKind]] = []
         self.made_ready = False
         self.revived: dict[int, str] = {}  # with the status that each had
 
@@ -77,11 +90,19 @@ class UnitOfWork:
                 tracked.append(self.jobs[job.id])
         return tracked
 
-    async def load(self, ids: Collection[int]) -> dict[int, JobState]:
-        """Those of these jobs that are unfinished."""
+    async def load(self, ids: Collection[int], *, skip_locked: bool = False) -> dict[int, JobState]:
+        """Lock and return those of these jobs that are unfinished."""
         if new := sorted({*ids} - self.jobs.keys()):
-            self.track(await self.tx.load(among("id", new)))
+            in_order = self.locks.next(Rank.OTHER_JOBS)
+            if_locked = IfLocked.SKIP if skip_locked else in_order
+            self.track(await self.tx.load(among("id", new), if_locked=if_locked))
         return {id: self.jobs[id] for id in ids if id in self.jobs and id not in self.endings}
+
+    async def lock_workflows(self, ids: Collection[int]) -> list[WorkflowRow]:
+        if not ids:
+            return []
+        if_locked = self.locks.next(Rank.WORKFLOWS)
+        return await self.tx.lock(WorkflowRow, among("id", ids), if_locked=if_locked)
 
     async def statuses(self, ids: Collection[int]) -> dict[int, str]:
         """The status of each of these jobs that exists."""
@@ -90,7 +111,8 @@ class UnitOfWork:
             known.update((job.id, job.status) for job in await self.tx.summaries(rest))
         return known
 
-    def start(self, job: JobState, max_attempts: int) -> None:
+    def start(self, job: JobState, max_attempts: int, holds: str | None) -> None:
+        job.holds = holds
         job.status = JobStatus.PROCESSING.value
         job.attempts += 1
         job.max_attempts = max_attempts
@@ -118,7 +140,9 @@ class UnitOfWork:
 
     def leave_line(self, job: JobState) -> None:
         if job.gate is not None:
-            self.left_line[job.gate] += 1
+            if is_limit(job.gate):
+                self.left_line[job.gate] += 1
+                self.parked[job.gate] -= job.stage == Stage.PARKED
             job.gate = job.need = job.promoted_at = None
 
     def end(
@@ -135,6 +159,13 @@ class UnitOfWork:
             self.ended_parents[job.id] = status
         if job.watched and job.parent_id is not None:
             self.ended_children.append(ending)
+
+    async def discard(self, jobs: Sequence[JobState]) -> None:
+        """Delete pending jobs, as if they had never been dispatched."""
+        for job in jobs:
+            del self.jobs[job.id]
+            self.count(job.queue, job.handler, job.status, -1)
+        await self.tx.take(JobState, among("id", [job.id for job in jobs]))
 
     def cancel(self, job: JobState, note: str | None = None) -> None:
         if job.status == JobStatus.PENDING:
@@ -160,7 +191,7 @@ class UnitOfWork:
 
     def meter(self, job: JobState, outcome: OutcomeKind) -> None:
         """Count in the metrics an attempt whose end no worker saw."""
-        self._metrics[job.queue, job.handler].add(Activity({outcome.value: 1}))
+        self.unmetered.append((job.queue, job.handler, outcome))
 
     def bury(self, job: JobState, error: ErrorText, *, has_hook: bool, worker_id: int) -> None:
         """`worker_id` is who should run the hooks; nobody, if it is for any worker to take."""
@@ -170,15 +201,15 @@ class UnitOfWork:
         if catch := read_options_leniently(job.options).catch:
             self._notify(NoticeKind.CATCH, job, catch, worker_id)
 
-    def charge(self, demand: Demand) -> None:
-        expires_at = self.now + (demand.window or 0)
-        self.timed_holds.append(Hold(demand.gate, demand.units, demand.limit, None, expires_at))
-
     def set_alarm(self, kind: AlarmKind, subject: str, due_at: float) -> None:
         self._alarms[kind.value, subject] = due_at
 
     def count(self, queue: str, handler: str, status: str, change: int) -> None:
         self._counts[queue, handler][status] += change
+
+    def announce_ready(self, queue: str) -> None:
+        self.tx.announce(queue)
+        self.made_ready = True
 
     async def write(self) -> None:
         changed, moves = [], []
@@ -192,8 +223,7 @@ class UnitOfWork:
                 changed.append(job)
             if job.stage == Stage.READY and job.worker_id is None:
                 # Even if it was ready before: a claim may have passed over it while we had it.
-                self.tx.announce(job.queue)
-                self.made_ready = True
+                self.announce_ready(job.queue)
             elif job.stage == Stage.SCHEDULED:
                 self.tx.announce(TIMERS)
         for (queue, handler, left, entered), count in Counter(moves).items():
@@ -207,14 +237,13 @@ class UnitOfWork:
         await self.tx.put(list(self._failures.values()))
         await self.tx.put(self._notices)
         await self.tx.put([Alarm(*key, due_at) for key, due_at in self._alarms.items()])
-        if self._metrics:
-            await add_metrics(self.tx, self._metrics)
         if self._notices or self._alarms:
             self.tx.announce(TIMERS)
 
     def _end_run(self, job: JobState) -> None:
-        if job.gated and job.status != JobStatus.PENDING:
-            self.done_holding.append(job.id)
+        if job.holds is not None:
+            self.released.update(read_holds(job.holds))
+            job.holds = None
 
     def _notify(self, kind: NoticeKind, job: JobState, handler: str, worker_id: int) -> None:
         self._notices.append(Notice(new_id(), kind.value, job.id, handler, worker_id))

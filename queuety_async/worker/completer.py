@@ -1,152 +1,133 @@
-"""Writes, in batches, whatever an exchange cannot: failures, admissions and timers."""
+"""Writes, in batches, the reports that an exchange cannot: failures, steps and refused starts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
 from functools import partial
 
-from queuety_async.errors import SchemaError, StorageUnavailable
-from queuety_async.inserts.enqueue import CHUNK_BYTES
-from queuety_async.limits.demands import read_unfit
+from queuety_async.errors import Contended, SchemaError, StorageUnavailable
 from queuety_async.runtime import Database
-from queuety_async.storage.jobs import Line
-from queuety_async.transitions.admission import unpark
-from queuety_async.transitions.commit import commit, handle_due
-from queuety_async.transitions.reporting import Findings, apply_reports
-from queuety_async.transitions.reports import Completed, ErrorText, Failed, Report, StartRequest
-from queuety_async.transitions.unit import UnitOfWork
+from queuety_async.transitions.commit import commit_once
+from queuety_async.transitions.reporting import apply_reports
+from queuety_async.transitions.reports import (
+    Completed,
+    ErrorText,
+    Failed,
+    Report,
+    StartRequest,
+    Suspended,
+)
 from queuety_async.worker.attempt import Attempt
-from queuety_async.worker.fetcher import Fetcher
+from queuety_async.worker.fetcher import BATCH_BYTES, Fetcher
+from queuety_async.worker.routes import Routes
 from queuety_async.worker.service import Service, log
 from queuety_async.worker.slots import Slots
 
-Reports = Sequence[tuple[Attempt, Report]]
+Batch = list[tuple[Attempt, Report]]
 
 _MAX_BATCH = 500
+_BYTES_A_CHILD = 1000  # what a step's child costs besides its payload, in the same terms
 _GATHERING = 0.005
+_SET_ASIDE_FOR = 0.01
 
 
 class Completer(Service):
-    def __init__(
-        self,
-        database: Database,
-        slots: Slots,
-        fetcher: Fetcher,
-        start: Callable[[Attempt], None],
-        retimed: Callable[[], None],
-    ) -> None:
+    """A batch that fails is halved, until the report at fault is alone and holds up no other."""
+
+    def __init__(self, database: Database, slots: Slots, fetcher: Fetcher, routes: Routes) -> None:
         super().__init__()
-        self.changes = 0
-        self.unfit: set[str] = set()  # the gates at which it has left jobs that it does not fit
         self._database = database
         self._slots = slots
         self._fetcher = fetcher
-        self._start = start
-        self._retimed = retimed
-        self._reports: list[tuple[Attempt, Report]] = []
-        self._isolating = 0  # reports to settle one by one, to find the one that fails
-        self._something_due = False
-        self._to_unpark: dict[tuple[str, str, str | None], Line] = {}
+        self._routes = routes
+        self._reports: Batch = []
+        self._halves: list[Batch] = []
+        self._set_aside: deque[Batch] = deque()  # single reports, each of which met a lock
+        self._is_retrying = False
 
-    def report(self, attempt: Attempt, outcome: Report) -> None:
-        self._reports.append((attempt, outcome))
-        self.wake()
-
-    def something_is_due(self) -> None:
-        self._something_due = True
-        self.wake()
-
-    def unpark(self, lines: Iterable[Line]) -> None:
-        for line in lines:
-            self._to_unpark[line.gate, line.handler, line.need] = line
+    def report(self, attempt: Attempt, report: Report) -> None:
+        if not self._reports:
             self.wake()
+        self._reports.append((attempt, report))
 
     async def step(self) -> None:
-        if self._reports:
+        if self._reports and not self._halves:
             # A transaction costs as much as dozens of reports, and that exchange may bring more.
             await self._fetcher.next_answer(_GATHERING)
-            await self._write_reports()
-        if self._something_due:
-            self._something_due = False
-            more = True
+        if self._halves or self._reports:
+            await self._write(self._halves.pop() if self._halves else self._next_batch())
+        if self._set_aside and not self._is_retrying:  # one lane stays free for the others
+            self._is_retrying = True
             try:
-                more, unit = await commit(self._database, handle_due)
+                await self._write(self._set_aside.popleft())
             finally:
-                self._something_due |= more
-            self._after(unit)
-            self._retimed()  # nothing else tells the poller to find what is due next
-        if self._to_unpark:
-            key, line = next(iter(self._to_unpark.items()))
-            more, unit = await commit(self._database, partial(unpark, line=line))
-            self._after(unit)
-            if not more:
-                del self._to_unpark[key]
-        if self._reports or self._something_due or self._to_unpark:
-            self.changes += 1
+                self._is_retrying = False
+        if self._reports or self._halves:
             self.wake()
+        elif self._set_aside:
+            self.wake_in(_SET_ASIDE_FOR)
 
-    async def _write_reports(self) -> None:
-        batch = self._next_batch()
-        try:
-            await self._write(batch)
-        except (StorageUnavailable, SchemaError):
-            raise
-        except Exception as error:
-            if len(batch) > 1:
-                self._isolating = len(batch)
-            else:
-                self._give_up_on(batch[0], error)
-        else:
-            del self._reports[: len(batch)]
-
-    def _next_batch(self) -> Reports:
-        batch, size = [], 0
+    def _next_batch(self) -> Batch:
+        count = size = 0
         worker_id = self._reports[0][0].worker_id
-        for attempt, outcome in self._reports[: 1 if self._isolating else _MAX_BATCH]:
-            if attempt.worker_id != worker_id or size > CHUNK_BYTES:
+        for attempt, report in self._reports[:_MAX_BATCH]:
+            size += len(attempt.row.payload) + _size_of(report)
+            if count and (attempt.worker_id != worker_id or size > BATCH_BYTES):
                 break
-            batch.append((attempt, outcome))
-            if isinstance(outcome, Completed) and outcome.result:
-                size += len(outcome.result)
-        self._isolating = max(self._isolating - 1, 0)
+            count += 1
+        batch, self._reports = self._reports[:count], self._reports[count:]
+        if self._reports:
+            self.wake()  # for the other lane
         return batch
 
-    async def _write(self, batch: Reports) -> None:
-        outcomes = [outcome for _, outcome in batch]
-        work = partial(apply_reports, worker_id=batch[0][0].worker_id, reports=outcomes)
-        findings: Findings
-        findings, unit = await commit(self._database, work)
+    async def _write(self, batch: Batch) -> None:
+        reports = [report for _, report in batch]
+        work = partial(apply_reports, worker_id=batch[0][0].worker_id, reports=reports)
+        try:
+            findings, unit = await commit_once(self._database, work)
+        except BaseException as error:
+            is_outage = isinstance(error, StorageUnavailable | SchemaError)
+            passes = isinstance(error, Contended) or (
+                isinstance(error, Exception) and not is_outage
+            )
+            if len(batch) > 1:
+                # Even in an outage, as the batch may have been too much to write in time.
+                self._halves += batch[len(batch) // 2 :], batch[: len(batch) // 2]
+            elif isinstance(error, Contended):
+                self._set_aside.append(batch)
+            elif passes:
+                self._give_up_on(*batch[0], error)
+            else:
+                self._halves.insert(0, batch)
+            if not passes:
+                raise
+            return self.wake()
         written = []
-        for attempt, outcome in batch:
-            if isinstance(outcome, StartRequest) and (job := unit.admitted.get(outcome.job_id)):
+        for attempt, report in batch:
+            if isinstance(report, StartRequest) and (job := unit.admitted.get(report.job_id)):
                 attempt.row.attempts = job.attempts
                 attempt.row.watched = job.watched
-                self._start(attempt)
+                self._routes.admitted(attempt)
             else:
                 written.append(attempt)
-        for handler in findings.left_for_others:
-            self._fetcher.avoid(handler)
-        self.unpark(findings.outdated)
-        for gate in findings.unfit - self.unfit:
-            log.warning("jobs of %s wait for a worker %s", *read_unfit(gate))
-        self.unfit |= findings.unfit
+        self._routes.committed(unit, findings)
         if self._slots.free(written):
             self._fetcher.rewind()
         self._fetcher.wake()
-        self._after(unit)
 
-    def _give_up_on(self, report: tuple[Attempt, Report], error: Exception) -> None:
-        attempt, outcome = report
+    def _give_up_on(self, attempt: Attempt, report: Report, error: BaseException) -> None:
         log.error(
             "job %d could not be settled", attempt.id, exc_info=error, extra=attempt.log_fields
         )
         text = ErrorText.of(error)
-        burial = Failed(attempt.id, attempt.token, text, max(attempt.attempt, 1), None, True)
-        if isinstance(outcome, Failed) and outcome.error.message == text.message:
-            del self._reports[0]  # not even that can be written; it is held until we leave
-            self._slots.abandon(attempt)
+        if isinstance(report, Failed) and report.error.message == text.message:
+            self._slots.abandon(attempt)  # not even that can be written; it is held until we leave
         else:
-            self._reports[0] = (attempt, burial)
+            burial = Failed(attempt.id, attempt.token, text, max(attempt.attempt, 1), None, True)
+            self._halves.append([(attempt, burial)])
 
-    def _after(self, unit: UnitOfWork) -> None:
-        self.changes += bool(unit.jobs)
-        if unit.made_ready:
-            self._fetcher.rewind()
+
+def _size_of(report: Report) -> int:
+    if isinstance(report, Completed):
+        return len(report.result or "")
+    if isinstance(report, Suspended):
+        return sum(len(child.job.payload) + _BYTES_A_CHILD for child in report.step.children)
+    return 0

@@ -1,24 +1,30 @@
-"""The hot loop: each exchange writes the plain completions and claims jobs for the freed slots."""
+"""The hot loop: each exchange writes completions, starts reserved jobs and claims more."""
 
 import asyncio
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from queuety_async.inserts.enqueue import CHUNK_BYTES
+from queuety_async.errors import Contended
 from queuety_async.runtime import Database
 from queuety_async.settings import Settings
-from queuety_async.storage.jobs import Claim, ClaimedJob
+from queuety_async.storage.jobs import Claim, ClaimedJob, Exchanged
 from queuety_async.transitions.recovery import SUSPECT_CRASHES
-from queuety_async.transitions.reports import Completed, Report
+from queuety_async.transitions.reports import Completed
 from queuety_async.transitions.unit import NOBODY
 from queuety_async.transitions.worker_info import ALL_QUEUES
+from queuety_async.worker.admissions import admissions_for, start_request
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.membership import Membership
+from queuety_async.worker.routes import Routes
 from queuety_async.worker.service import Service
 from queuety_async.worker.slots import Slots
 
+Done = list[tuple[Attempt, Completed]]
+
+#: The payloads and results that one commit claims or moves, unless it is of a single job.
+BATCH_BYTES = 8 * 1024 * 1024
 _MIN_BATCH = 20  # an exchange costs about as much as this many jobs, so fewer are not split
 _MAX_BATCH = 500
 _BOOKMARK_LIFE = 0.1  # how long an older job that became ready elsewhere can be passed over
@@ -32,22 +38,21 @@ class Fetcher(Service):
         settings: Settings,
         member: Membership,
         slots: Slots,
-        receive: Callable[[Sequence[ClaimedJob], Claim], None],
-        refer: Callable[[Attempt, Report], None],
+        routes: Routes,
     ) -> None:
         super().__init__()
         self.claiming = True
         self.claimed = 0
         self.under_way = 0
-        self.other_queues: list[str] = []  # what "*" stands for at the moment
+        self._other_queues: list[str] = []  # what "*" stands for at the moment
         self._database = database
         self._budgeted = list(settings.queue_cost_budgets)
         self._member = member
         self._slots = slots
-        self._receive = receive
-        self._refer = refer
+        self._routes = routes
         self._tokens = itertools.count(1)
-        self._done: list[tuple[Attempt, Completed]] = []
+        self._done: Done = []
+        self._starting: list[Attempt] = []
         self._promised = 0  # slots that the exchanges under way will fill, less those they free
         self._maybe_ready = True
         share = -(-slots.concurrency // database.storage.lanes)
@@ -68,13 +73,25 @@ class Fetcher(Service):
         self._bookmark, self._bookmark_expires = None, 0
         self.look_for_jobs()
 
-    def avoid(self, handler: str) -> None:
-        self._avoided[handler] = time.monotonic() + _AVOID_FOR
+    def stop_claiming(self) -> None:
+        self.claiming = False
 
-    def complete(self, attempt: Attempt, outcome: Completed) -> None:
+    def set_other_queues(self, queues: list[str]) -> None:
+        self._other_queues = queues
+        self.look_for_jobs()
+
+    def avoid(self, handlers: Iterable[str]) -> None:
+        self._avoided.update(dict.fromkeys(handlers, time.monotonic() + _AVOID_FOR))
+
+    def complete(self, attempt: Attempt, report: Completed) -> None:
         if not self._done:
             self.wake()
-        self._done.append((attempt, outcome))
+        self._done.append((attempt, report))
+
+    def request_start(self, attempt: Attempt) -> None:
+        if not self._starting:
+            self.wake()
+        self._starting.append(attempt)
 
     async def next_answer(self, patience: float) -> None:
         """Wait a moment for an exchange that is under way, if there is one."""
@@ -89,22 +106,33 @@ class Fetcher(Service):
             await self._resolve_doubt()
             if self._member.in_doubt:
                 return
-        done = self._take_done()
+        done, starting = self._take_done(), self._take_starting()
         claim = self._next_claim(len(done))
-        if not done and not claim.limit:
+        if not (done or starting or claim.limit):
             return
         promised = claim.limit - len(done)
         self._promised += promised
         self.under_way += 1
-        if self._done or (self._maybe_ready and self._slots.room(0) > self._promised):
+        if (
+            self._done
+            or self._starting
+            or (self._maybe_ready and self._slots.room(0) > self._promised)
+        ):
             self.wake()  # for the other lane
         try:
-            completed = {outcome.job_id: outcome.result for _, outcome in done}
-            answer = await self._database.storage.exchange(completed, claim)
+            completed = {report.job_id: report.result for _, report in done}
+            admissions = admissions_for([a for a, _ in done if a.policy.holds], starting)
+            answer = await self._database.storage.exchange(completed, claim, admissions)
+        except Contended:
+            # Nothing was written. The completer will find the job that needs the lock.
+            answer, claim.limit = Exchanged(list(completed), ()), 0
+            self.look_for_jobs()
         except BaseException:
             self._done += done
+            self._after_starting(starting, ())
             self._maybe_ready = True
-            self._member.in_doubt |= claim.limit > 0
+            if claim.limit or starting:
+                self._member.doubt()
             self._batch = max(self._batch // 2, 1)  # in case it was too much to carry in time
             raise
         finally:
@@ -112,23 +140,34 @@ class Fetcher(Service):
             self.under_way -= 1
             self._answered.set()
         self._batch = min(self._batch * 2, self._full_batch)
+        if answer.to_review:
+            self._routes.released(answer.to_review)
         self._after_completing(done, answer.refused)
+        self._after_starting(starting, answer.started)
         self._after_claiming(claim, answer.claimed)
 
-    def _take_done(self) -> list[tuple[Attempt, Completed]]:
+    def _take_done(self) -> Done:
         # An exchange is fenced by the worker's id alone, which is new after a lost lease.
         worker_id = self._member.id
         if stale := [pair for pair in self._done if pair[0].worker_id != worker_id]:
             self._done = [pair for pair in self._done if pair[0].worker_id == worker_id]
-            for attempt, outcome in stale:
-                self._refer(attempt, outcome)
+            for attempt, report in stale:
+                self._routes.refer(attempt, report)
         done, size = self._done[: self._batch], 0
-        for count, (_, outcome) in enumerate(done, 1):
-            if outcome.result is not None and (size := size + len(outcome.result)) > CHUNK_BYTES:
+        for count, (attempt, report) in enumerate(done, 1):
+            if (size := size + len(attempt.row.payload) + len(report.result or "")) > BATCH_BYTES:
                 del done[count:]
                 break
         del self._done[: len(done)]
         return done
+
+    def _take_starting(self) -> list[Attempt]:
+        starting, self._starting = self._starting[: self._batch], self._starting[self._batch :]
+        worker_id = self._member.id
+        self._after_starting(
+            [attempt for attempt in starting if attempt.worker_id != worker_id], ()
+        )
+        return [attempt for attempt in starting if attempt.worker_id == worker_id]
 
     def _next_claim(self, leaving: int) -> Claim:
         member = self._member
@@ -138,7 +177,12 @@ class Fetcher(Service):
         claim = Claim(member.id, member.epoch, next(self._tokens), limit, (), ())
         if not limit:
             return claim
-        claim.queues, claim.plain, claim.budgeted = self._queues(), member.plain, self._budgeted
+        claim.queues, claim.plain, claim.budgeted = (
+            self._queues(),
+            member.plain.names,
+            self._budgeted,
+        )
+        claim.max_bytes = BATCH_BYTES
         now = time.monotonic()
         if now < self._bookmark_expires:
             claim.bookmark = self._bookmark
@@ -157,27 +201,34 @@ class Fetcher(Service):
         if ALL_QUEUES not in named:
             return named
         # Those that "*" stands for take turns, as none was put before another.
-        self.other_queues = self.other_queues[1:] + self.other_queues[:1]
-        others = [queue for queue in self.other_queues if queue not in named]
+        self._other_queues = self._other_queues[1:] + self._other_queues[:1]
+        others = [queue for queue in self._other_queues if queue not in named]
         return [queue for name in named for queue in (others if name == ALL_QUEUES else [name])]
 
-    def _after_completing(
-        self, done: list[tuple[Attempt, Completed]], refused: Sequence[int]
-    ) -> None:
+    def _after_completing(self, done: Done, refused: Sequence[int]) -> None:
         if refused:
             ids = set(refused)
             for attempt, outcome in done:
                 if outcome.job_id in ids:
-                    self._refer(attempt, outcome)
+                    self._routes.refer(attempt, outcome)
             done = [(attempt, outcome) for attempt, outcome in done if outcome.job_id not in ids]
         if self._slots.free([attempt for attempt, _ in done]):
             self.rewind()
         self._database.endings.hint(outcome.job_id for _, outcome in done)
 
+    def _after_starting(self, starting: list[Attempt], started: Sequence[int]) -> None:
+        ids = set(started)
+        for attempt in starting:
+            if attempt.row.id in ids:
+                attempt.row.attempts += 1
+                self._routes.admitted(attempt)
+            else:
+                self._routes.refer(attempt, start_request(attempt))
+
     def _after_claiming(self, claim: Claim, jobs: Sequence[ClaimedJob]) -> None:
         self.claimed += len(jobs)
-        self._receive(jobs, claim)
-        if jobs and len(jobs) == claim.limit:
+        self._routes.claimed(jobs, claim)
+        if jobs and (len(jobs) == claim.limit or _payload_bytes(jobs) >= claim.max_bytes):
             last = jobs[-1]
             if self._bookmark_expires:
                 self._bookmark = (last.queue, last.priority, last.id)
@@ -188,6 +239,7 @@ class Fetcher(Service):
         has_room = self._slots.room(0) > self._promised
         if (
             self._done
+            or self._starting
             or self._member.in_doubt
             or (self._maybe_ready and has_room and self.claiming)
         ):
@@ -200,3 +252,8 @@ class Fetcher(Service):
                 held = {(attempt.id, attempt.token) for attempt in self._slots.held}
                 await self._member.resolve_doubt(held)
                 self.rewind()
+
+
+def _payload_bytes(jobs: Iterable[ClaimedJob]) -> int:
+    """Return the most that a backend may have counted for them."""
+    return sum(len(job.payload) * (1 if job.payload.isascii() else 4) for job in jobs)

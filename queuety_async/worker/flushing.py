@@ -13,12 +13,12 @@ async def drain(services: Services, *, wait: bool) -> None:
     """Go round the services until a whole round changes nothing."""
     for once in (services.scheduler, services.maintainer, services.reconciler, services.pruner):
         await once.catch_up()
-    services.scheduler.active = False
+    services.scheduler.stop()
     while True:
         before = _activity(services)
         # Asked first: a job that falls due after this is either still upcoming, or is run.
         upcoming = wait and await _has_upcoming(services)
-        for service in (services.poller, services.completer, services.notices):
+        for service in (services.poller, services.stager, services.promoter, services.notices):
             await service.catch_up()
         services.fetcher.rewind()
         await services.fetcher.catch_up()
@@ -33,7 +33,7 @@ def _activity(services: Services) -> tuple[int, ...]:
     member = services.member
     return (
         services.fetcher.claimed,
-        services.completer.changes,
+        services.changes,
         services.notices.handled,
         member.id,
         member.epoch,

@@ -8,7 +8,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 
 from queuety_async.errors import QueuetyError
@@ -16,6 +16,7 @@ from queuety_async.storage.protocol import Storage
 from queuety_async.transitions.unit import NOBODY
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.membership import Membership
+from queuety_async.worker.routes import Routes
 from queuety_async.worker.service import log
 from queuety_async.worker.stalls import GLANCE_EVERY, StallWatch
 
@@ -29,13 +30,13 @@ class Heartbeat:
         lease: float,
         member: Membership,
         running: Collection[Attempt],
-        lease_lost: Callable[[int], None],
+        routes: Routes,
     ) -> None:
         self._storage = storage
         self._lease = lease
         self._interval = min(lease / 6, 5)
         self._member = member
-        self._lease_lost = lease_lost
+        self._lease_lost = routes.lease_lost
         self._loop = asyncio.get_running_loop()
         self._thread = threading.Thread(target=self._run, name="queuety-heartbeat", daemon=True)
         self._stopping = threading.Event()

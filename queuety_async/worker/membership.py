@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import msgspec
 
@@ -15,20 +15,22 @@ from queuety_async.transitions.commit import commit
 from queuety_async.transitions.recovery import hand_on_notices, release_strays
 from queuety_async.transitions.unit import NOBODY, UnitOfWork, new_id
 from queuety_async.transitions.worker_info import WorkerInfo
+from queuety_async.worker.plain import PlainHandlers
+from queuety_async.worker.routes import Routes
 
 
 class Membership:
     def __init__(
-        self, runtime: Runtime, database: Database, info: WorkerInfo, joined: Callable[[], None]
+        self, runtime: Runtime, database: Database, info: WorkerInfo, routes: Routes
     ) -> None:
         self.id = NOBODY
         self.epoch = 0
         self.info = info
-        self.plain: list[str] = []  # handlers whose jobs need no admission, as a rule
+        self.plain = PlainHandlers()
         self.in_doubt = False  # a claim's answer was lost, so it may own jobs that it knows not of
         self._runtime = runtime
         self._database = database
-        self._joined = joined
+        self._routes = routes
         self._code_version: object = None
         self._other_names: list[str] = []
         # Were the epoch to change while a lease is being written, no claim would match it again.
@@ -41,6 +43,15 @@ class Membership:
     @property
     def can_claim(self) -> bool:
         return self.id != NOBODY and not self.in_doubt
+
+    def doubt(self) -> None:
+        self.in_doubt = True
+
+    def forget(self, worker_id: int) -> bool:
+        """Note that a lease is gone. Return whether it was the present one."""
+        if was_own := self.id == worker_id:
+            self.id = NOBODY
+        return was_own
 
     def knows(self) -> list[str]:
         """The names of all the handlers and failure handlers that it can run."""
@@ -61,7 +72,7 @@ class Membership:
         async with self._changing_lease:
             await commit(self._database, put_lease)
             self.id, self.in_doubt = worker_id, False
-        self._joined()
+        self._routes.joined()
 
     async def publish_code(self) -> None:
         self._read_code()
@@ -116,12 +127,13 @@ class Membership:
         self.info.modules = JOB_CLASSES.modules()
         self.info.schedules = tuple(runtime.schedules)
         self._other_names = JOB_CLASSES.every_name()
-        self.plain = [
-            name
+        free = {
+            name: code.limits_vary
             for name, code in definitions.items()
             if self.info.cost_budget is None
-            and not (code.limits_vary or declares_limits(name, code.fixed, runtime.middleware))
-        ]
+            and not declares_limits(name, code.fixed, runtime.middleware)
+        }
+        self.plain.reset((n for n in free if not free[n]), (n for n in free if free[n]))
 
     def _current_code_version(self) -> object:
         return self._runtime.registry.version, len(self._runtime.schedules)

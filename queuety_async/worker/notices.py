@@ -6,19 +6,20 @@ the hook runs at least once, even if its worker dies first.
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextvars import Context
 from functools import partial
 
 from queuety_async.definitions.control import Unfit
 from queuety_async.definitions.options import read_options_leniently
 from queuety_async.runtime import Database, Runtime
-from queuety_async.storage.protocol import TIMERS, Transaction
+from queuety_async.storage.protocol import TIMERS, Transaction, Turn
 from queuety_async.storage.records import Notice, among
 from queuety_async.transitions.unit import NOBODY, NoticeKind
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.hooks import run_hook
 from queuety_async.worker.membership import Membership
+from queuety_async.worker.routes import Routes
 from queuety_async.worker.service import Service, log
 
 _AT_ONCE = 100
@@ -32,21 +33,16 @@ class Notices(Service):
         database: Database,
         member: Membership,
         state: object,
-        cancel: Callable[[set[int]], None],
-        went_idle: Callable[[], None],
-        is_ending: Callable[[], bool],
+        routes: Routes,
     ) -> None:
         super().__init__()
         self.handled = 0
-        self.on_error: Callable[[BaseException], None] | None = None
         self.hooks: dict[int, asyncio.Task[None]] = {}
         self._runtime = runtime
         self._database = database
         self._member = member
         self._state = state
-        self._cancel = cancel
-        self._went_idle = went_idle
-        self._is_ending = is_ending
+        self._routes = routes
         self._errors: OrderedDict[tuple[int, str], BaseException] = OrderedDict()
         self._finished: list[int] = []
         self._unfit: set[int] = set()  # hooks whose payloads need other code
@@ -83,14 +79,14 @@ class Notices(Service):
         finished = self._finished[:]
         if self._member.id == NOBODY:
             return
-        notices = await self._database.coordinate(partial(self._take, finished=finished))
+        notices = await self._database.write(partial(self._take, finished=finished), Turn.NOTICES)
         del self._finished[: len(finished)]
         for notice_id in finished:
             self.hooks.pop(notice_id, None)
         if finished and not self.hooks:
-            self._went_idle()
+            self._routes.hooks_done()
         cancels = [notice for notice in notices if notice.kind == NoticeKind.CANCEL]
-        self._cancel({notice.job_id for notice in cancels})
+        self._routes.cancelled({notice.job_id for notice in cancels})
         self._finished += (notice.id for notice in cancels)
         for notice in notices:
             is_new = notice.kind != NoticeKind.CANCEL and notice.id not in self.hooks
@@ -140,10 +136,9 @@ class Notices(Service):
             del self.hooks[notice.id]
             return self.wake()
         except BaseException as error:
-            if isinstance(error, asyncio.CancelledError) and self._is_ending():
+            if isinstance(error, asyncio.CancelledError) and self._routes.is_ending:
                 raise  # the worker is stopping, and another will run it
             log.exception("the %s hook of job %d raised", notice.kind, notice.job_id, extra=fields)
-            if self.on_error is not None:
-                self.on_error(error)
+            self._routes.hook_failed(error)
         self._finished.append(notice.id)
         self.wake()

@@ -5,21 +5,25 @@ It also polls, so that a lost wake-up delays a job by one `poll_interval` at mos
 
 from typing import NamedTuple
 
+from queuety_async.limits.demands import UNRESOLVED
 from queuety_async.runtime import Database
+from queuety_async.storage.jobs import JobState
 from queuety_async.storage.protocol import ANYTHING, TIMERS, Transaction
-from queuety_async.storage.records import Notice
-from queuety_async.transitions.worker_info import ALL_QUEUES
-from queuety_async.worker.completer import Completer
+from queuety_async.storage.records import Gate, Notice, among, at_most
+from queuety_async.transitions.worker_info import ALL_QUEUES, WorkerInfo
 from queuety_async.worker.fetcher import Fetcher
-from queuety_async.worker.membership import Membership
 from queuety_async.worker.notices import Notices
+from queuety_async.worker.promoter import GATES_AT_ONCE, Promoter
 from queuety_async.worker.scheduler import Scheduler
 from queuety_async.worker.service import Service
+from queuety_async.worker.stager import Stager
 
 
 class _View(NamedTuple):
     now: float
     next_due: float | None
+    gates: list[Gate]  # whose reviews are due
+    has_unresolved: bool
     notices: list[Notice]
     queues: list[str]
 
@@ -29,51 +33,54 @@ class Poller(Service):
         self,
         database: Database,
         poll_interval: float,
-        member: Membership,
+        info: WorkerInfo,
         fetcher: Fetcher,
-        completer: Completer,
+        stager: Stager,
+        promoter: Promoter,
         notices: Notices,
         scheduler: Scheduler,
     ) -> None:
         super().__init__()
         self._database = database
         self._poll_interval = poll_interval
-        self._info = member.info
-        self._serves_all = ALL_QUEUES in member.info.queues
+        self._info = info
+        self._serves_all = ALL_QUEUES in info.queues
         self._fetcher = fetcher
-        self._completer = completer
+        self._stager = stager
+        self._promoter = promoter
         self._notices = notices
         self._scheduler = scheduler
+        self._queues: set[str] = set()  # what "*" stands for
         self._next_poll = self._rested = 0.0
 
     def hear(self, topic: str) -> None:
         if topic in (TIMERS, ANYTHING):
             self.wake_in(self._rested - self._loop.time())
-        elif self._serves_all and topic not in self._fetcher.other_queues:
-            self._fetcher.other_queues.append(topic)
+        elif self._serves_all and topic not in self._queues:
+            self._set_queues(self._queues | {topic})
         if topic == ANYTHING or (topic != TIMERS and self._info.serves(topic)):
             self._fetcher.look_for_jobs()
 
     async def step(self) -> None:
-        began = self._loop.time()
-        known_queues = set(self._fetcher.other_queues)
+        began, known_queues = self._loop.time(), self._queues
         view = await self._database.storage.read(self._look)
         # Under a storm of wake-ups, looking takes a fifth of the time at most.
         self._rested = self._loop.time() + min(4 * (self._loop.time() - began), 0.02)
         if self._serves_all:
-            heard_since = set(self._fetcher.other_queues) - known_queues
             # A queue that has just run dry is kept until the next poll: it may well be used again.
-            kept = known_queues if began < self._next_poll else set()
-            if (queues := {*view.queues} | heard_since | kept) != {*self._fetcher.other_queues}:
-                self._fetcher.other_queues = sorted(queues)
-                self._fetcher.look_for_jobs()
+            dropped = set() if began < self._next_poll else known_queues
+            self._set_queues((self._queues - dropped) | {*view.queues})
         if began >= self._next_poll:
             self._next_poll = began + self._poll_interval
             self._fetcher.look_for_jobs()
         self.wake_in(self._next_poll - self._loop.time())
         self._notices.receive(view.notices)
+        if view.gates:
+            self._promoter.review((gate.name for gate in view.gates), timed=True)
+        if view.has_unresolved:
+            self._stager.something_is_unresolved()
         for due_at, act in (
-            (view.next_due, self._completer.something_is_due),
+            (view.next_due, self._stager.something_is_due),
             (self._scheduler.next_tick, self._scheduler.wake),
         ):
             if due_at is not None and due_at <= view.now:
@@ -81,7 +88,16 @@ class Poller(Service):
             elif due_at is not None:
                 self.wake_in(due_at - view.now)
 
+    def _set_queues(self, queues: set[str]) -> None:
+        if queues != self._queues:
+            self._queues = queues
+            self._fetcher.set_other_queues(sorted(queues))
+
     async def _look(self, tx: Transaction) -> _View:
         queues = list(await tx.ready_queues()) if self._serves_all else []
         notices, next_due = await self._notices.find(tx), await tx.next_due()
-        return _View(await tx.now(), next_due, notices, queues)
+        unresolved = await tx.find(JobState, among("gate", [UNRESOLVED]), limit=1)
+        now, gates = await tx.now(), []
+        if next_due is not None and next_due <= now:
+            gates = await tx.find(Gate, at_most("review_at", now), limit=GATES_AT_ONCE)
+        return _View(now, next_due, gates, bool(unresolved), notices, queues)

@@ -16,25 +16,25 @@ from queuety_async.transitions.reports import Declined, Released, Report
 from queuety_async.worker import conclusion
 from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.worker.deadlines import Deadlines
+from queuety_async.worker.plain import PlainHandlers
+from queuety_async.worker.routes import Routes
 from queuety_async.worker.semaphores import GroupSemaphores
 from queuety_async.workflows.driver import Workflows
 
 # A handler that reaches its own end before one of these can land has done its work.
 _ONLY_IF_DELIVERED = (Interruption.STOPPING, Interruption.TIMEOUT)
 
-Conclude = Callable[[Attempt, Report, BaseException | None], None]
-
 
 class Runner:
-    def __init__(self, meter: Meter, conclude: Conclude, is_ending: Callable[[], bool]) -> None:
+    def __init__(self, meter: Meter, plain: PlainHandlers, routes: Routes) -> None:
         self.running: set[Attempt] = set()
         self.started = 0
         self.deadlines = Deadlines(self.running)
         self.workflows = Workflows()
         self._semaphores = GroupSemaphores()
         self._samples = meter.samples
-        self._conclude = conclude
-        self._is_ending = is_ending
+        self._plain = plain
+        self._routes = routes
         loop = asyncio.get_running_loop()
         self._create_task: Callable[..., asyncio.Task[None]] = loop.create_task
         # Starting at once spares each job a turn of the loop, unless the application has a say.
@@ -57,13 +57,17 @@ class Runner:
         """A task that is cancelled before its first step runs no code, so it reports nothing."""
         for attempt in [attempt for attempt in self.running if not attempt.is_running]:
             self.running.discard(attempt)
-            self._conclude(attempt, Released(attempt.id, attempt.token), None)
+            self._routes.ended(attempt, Released(attempt.id, attempt.token), None)
 
     async def _run(self, attempt: Attempt) -> None:
         attempt.began = began = monotonic()
         CURRENT_JOB.set(attempt)
         if not attempt.prepared:
             attempt.prepare()
+            if attempt.policy.demands:  # its claim started it, on the strength of earlier jobs
+                self._plain.exclude(attempt.row.handler)
+                self.started -= 1
+                return self._end(attempt, Released(attempt.id, attempt.token), None)
         policy, definition = attempt.policy, attempt.definition
         value, error = None, attempt.problem
         if error is None and attempt.interruption is None:
@@ -84,7 +88,7 @@ class Runner:
             if (
                 error is not None
                 and isinstance(error, asyncio.CancelledError)
-                and self._is_ending()
+                and self._routes.is_ending
             ):
                 attempt.interruption = attempt.interruption or Interruption.STOPPING
             attempt.scope = None
@@ -103,7 +107,7 @@ class Runner:
         self.running.discard(attempt)
         # The task's context points back at the attempt, and only the collector could part them.
         attempt.task = attempt.context = None
-        self._conclude(attempt, report, error)
+        self._routes.ended(attempt, report, error)
 
     async def _run_wrapped(self, attempt: Attempt) -> Any:
         policy, definition = attempt.policy, attempt.definition

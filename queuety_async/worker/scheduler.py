@@ -1,37 +1,40 @@
 """Enqueues the ticks of the app's schedules. Every worker tries, and one succeeds."""
 
-from collections.abc import Callable
 from functools import partial
 
 from queuety_async.runtime import Database, Runtime
 from queuety_async.schedules.schedule import draft_tick, enqueue_tick, register
-from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.protocol import Transaction, Turn
 from queuety_async.storage.records import ScheduleRow, among
+from queuety_async.worker.routes import Routes
 from queuety_async.worker.service import Service, log
 
 
 class Scheduler(Service):
-    def __init__(self, runtime: Runtime, database: Database, retimed: Callable[[], None]) -> None:
+    def __init__(self, runtime: Runtime, database: Database, routes: Routes) -> None:
         super().__init__()
-        self.active = True
+        self._active = True
         self._runtime = runtime
         self._database = database
-        self._retimed = retimed
+        self._routes = routes
         self._registered: set[str] = set()
         self._next_tick: float | None = None
 
     @property
     def next_tick(self) -> float | None:
         """On the database's clock."""
-        if not self.active:
+        if not self._active:
             return None
         return 0 if len(self._runtime.schedules) > len(self._registered) else self._next_tick
 
+    def stop(self) -> None:
+        self._active = False
+
     async def step(self) -> None:
-        if not self.active or not (schedules := dict(self._runtime.schedules)):
+        if not self._active or not (schedules := dict(self._runtime.schedules)):
             return
         if new := {name: schedules[name] for name in schedules.keys() - self._registered}:
-            await self._database.coordinate(partial(register, schedules=new))
+            await self._database.write(partial(register, schedules=new), Turn.SCHEDULES)
             self._registered.update(new)
         now, rows = await self._database.read(self._rows)
         self._registered = {row.name for row in rows}
@@ -48,9 +51,9 @@ class Scheduler(Service):
                 log.exception("the schedule %r could not make its job", row.name)
                 continue
             work = partial(enqueue_tick, schedule=schedule, tick=tick, draft=draft)
-            await self._database.coordinate(work)
+            await self._database.write(work, Turn.SCHEDULES)
         self._next_tick = min(upcoming, default=None)
-        self._retimed()
+        self._routes.timers_changed()
 
     async def _rows(self, tx: Transaction) -> tuple[float, list[ScheduleRow]]:
         return await tx.now(), await tx.find(ScheduleRow, among("name", self._registered))

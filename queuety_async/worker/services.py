@@ -1,21 +1,29 @@
-"""A worker's services: wired together, started and halted."""
+"""A worker's services, and the way of a job through them.
+
+The fetcher claims jobs. A started one goes to the runner. A reserved one asks the next exchange to
+start it, and goes to the completer if a gate refuses. A completion goes back to the fetcher, and
+any other outcome to the completer.
+"""
 
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from contextvars import Context
 from typing import Any
 
-import anyio
-
+from queuety_async.definitions.control import Unfit
 from queuety_async.runtime import Database, Runtime
+from queuety_async.storage.jobs import Claim, ClaimedJob
 from queuety_async.storage.protocol import ANYTHING, TIMERS
-from queuety_async.transitions.reports import Failed, Report
-from queuety_async.transitions.unit import NOBODY
+from queuety_async.transitions.reporting import Findings
+from queuety_async.transitions.reports import Completed, Declined, Failed, Released, Report
+from queuety_async.transitions.unit import UnitOfWork
 from queuety_async.transitions.worker_info import WorkerInfo
+from queuety_async.worker.admissions import exchange_may_start, start_request
 from queuety_async.worker.attempt import Attempt, Interruption
+from queuety_async.worker.completer import Completer
+from queuety_async.worker.fetcher import Fetcher
 from queuety_async.worker.heartbeat import Heartbeat
 from queuety_async.worker.maintenance.maintainer import Maintainer
 from queuety_async.worker.maintenance.pruner import Pruner
@@ -23,76 +31,89 @@ from queuety_async.worker.maintenance.reconciler import Reconciler
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.notices import Notices
 from queuety_async.worker.poller import Poller
-from queuety_async.worker.router import Router
+from queuety_async.worker.promoter import Promoter
+from queuety_async.worker.runner import Runner
 from queuety_async.worker.scheduler import Scheduler
 from queuety_async.worker.service import log
+from queuety_async.worker.slots import Slots
+from queuety_async.worker.stager import Stager
+from queuety_async.worker.supervisor import Supervisor
+
+OnError = Callable[[BaseException], None]
 
 _GLANCE = 0.02
 
 
 class Services:
-    def __init__(self, runtime: Runtime, database: Database, info: WorkerInfo, state: Any) -> None:
-        self.runtime = runtime
-        self.database = database
-        self.on_error: Callable[[BaseException], None] | None = None
-        self.recovers_at_once = False
-        self._tasks: list[asyncio.Task[None]] = []
+    def __init__(
+        self,
+        runtime: Runtime,
+        database: Database,
+        info: WorkerInfo,
+        state: Any,
+        *,
+        flushing: bool,
+        on_error: OnError | None,
+    ) -> None:
+        self.runtime, self.database = runtime, database
+        self.changes = 0  # the units of work that changed a job
+        self._state, self._flushing, self._on_error = state, flushing, on_error
         settings = runtime.settings
-        self.member = member = Membership(runtime, database, info, self._joined)
-        router = Router(
-            runtime,
-            database,
-            member,
-            state,
-            raised=self._raised,
-            retimed=lambda: self.poller.hear(TIMERS),
-            is_ending=self._is_ending,
-        )
-        self.slots, self.runner = router.slots, router.runner
-        self.fetcher, self.completer = fetcher, completer = router.fetcher, router.completer
-        self.notices = Notices(
-            runtime, database, member, state, self._cancel, self.slots.emptied.set, self._is_ending
-        )
-        self.scheduler = Scheduler(runtime, database, lambda: self.poller.wake())
-        self.poller: Poller = Poller(
-            database,
-            settings.poll_interval,
-            member,
-            fetcher,
-            completer,
-            self.notices,
-            self.scheduler,
-        )
+
+        self.member = member = Membership(runtime, database, info, self)
+        self.slots = slots = Slots(info.concurrency, info.cost_budget)
+        self.runner = Runner(database.meter, member.plain, self)
+        self.fetcher = Fetcher(database, settings, member, slots, self)
+        self.completer = Completer(database, slots, self.fetcher, self)
+        self.promoter = Promoter(database, self)
+        self.stager = Stager(database, self)
+        self.notices = Notices(runtime, database, member, state, self)
+        self.scheduler = Scheduler(runtime, database, self)
+        timed = self.stager, self.promoter, self.notices, self.scheduler
+        self.poller = Poller(database, settings.poll_interval, info, self.fetcher, *timed)
         self.heartbeat = Heartbeat(
-            database.storage, settings.stale_timeout, member, self.runner.running, self._lease_lost
+            database.storage, settings.stale_timeout, member, self.runner.running, self
         )
-        self.reconciler = Reconciler(runtime, database, member, completer, state)
+        self.reconciler = Reconciler(runtime, database, member, self.promoter, state)
         self.pruner = Pruner(runtime, database)
-        self.maintainer = Maintainer(
-            runtime, database, member, self.reconciler, self.pruner, self._may_recover
+        self.maintainer = Maintainer(settings, database, member, self.reconciler, self.pruner, self)
+
+        in_lanes = [self.fetcher.run, self.completer.run] * database.storage.lanes
+        others = *timed, self.poller, self.maintainer, self.reconciler, self.pruner
+        self._supervisor = Supervisor(
+            [*in_lanes, self.runner.deadlines.run, *(service.run for service in others)]
         )
 
     @property
     def is_idle(self) -> bool:
         return not (self.slots.held or self.notices.hooks or self.fetcher.under_way)
 
+    @property
+    def is_ending(self) -> bool:
+        return self._supervisor.is_ending
+
+    @property
+    def may_recover(self) -> bool:
+        return self._flushing or self.heartbeat.may_judge_others
+
     def start(self) -> None:
-        # anyio's task group stays inside this one task, whichever tasks enter and leave.
-        self._tasks.append(asyncio.create_task(self._run(), context=Context()))
+        self._supervisor.start()
+        for first in (self.fetcher, self.completer, self.promoter, self.poller, self.maintainer):
+            first.wake()
+
+    def stop_taking_work(self) -> None:
+        self.fetcher.stop_claiming()
+        self.scheduler.stop()
 
     async def restart_if_cancelled(self) -> None:
         """As `asyncio.run` ends it cancels every task, but there are outcomes still to write."""
-        if self._tasks[-1].cancelling():
-            await asyncio.wait(self._tasks)
+        if await self._supervisor.was_cancelled():
             self.runner.release_unbegun()
             self.start()
 
     async def halt(self, patience: float) -> None:
         """Cancel the services, and the hooks that they have started."""
-        tasks = [*self._tasks, *self.notices.hooks.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks, timeout=patience)
+        await self._supervisor.halt(self.notices.hooks.values(), patience)
         await self.runner.workflows.close()
 
     async def until(self, condition: Callable[[], bool], patience: float = math.inf) -> None:
@@ -104,48 +125,90 @@ class Services:
                 async with asyncio.timeout(_GLANCE):
                     await self.slots.emptied.wait()
 
-    async def _run(self) -> None:
-        async with anyio.create_task_group() as tasks:
-            for _ in range(self.database.storage.lanes):
-                tasks.start_soon(self.fetcher.run)
-            for service in (
-                self.runner.deadlines,
-                self.completer,
-                self.notices,
-                self.scheduler,
-                self.poller,
-                self.maintainer,
-                self.reconciler,
-                self.pruner,
-            ):
-                tasks.start_soon(service.run)
-            for first in (self.fetcher, self.completer, self.poller, self.maintainer):
-                first.wake()
-
-    def _raised(self, attempt: Attempt, outcome: Report, error: BaseException) -> None:
-        if isinstance(outcome, Failed) and outcome.retry_in is None:
-            self.notices.remember(attempt, error)
-        if self.on_error is not None:
-            self.on_error(error)
-
-    def _cancel(self, job_ids: set[int]) -> None:
-        attempts = [attempt for attempt in self.slots.held if attempt.row.id in job_ids]
-        self.runner.interrupt(attempts, Interruption.CANCELLED)
-
-    def _is_ending(self) -> bool:
-        return any(task.cancelling() for task in self._tasks)
-
-    def _joined(self) -> None:
+    def joined(self) -> None:
         self.poller.hear(ANYTHING)
         if self.notices.hooks:
             self.notices.wake()
 
-    def _may_recover(self) -> bool:
-        return self.recovers_at_once or self.heartbeat.may_judge_others
-
-    def _lease_lost(self, worker_id: int) -> None:
-        if self.member.id == worker_id:
+    def lease_lost(self, worker_id: int) -> None:
+        if self.member.forget(worker_id):
             log.error("this worker was silent for too long and has lost its jobs; it starts afresh")
-            self.member.id = NOBODY
             self.runner.interrupt(self.slots.held, Interruption.LEASE_LOST)
             self.maintainer.wake()
+
+    def claimed(self, rows: Sequence[ClaimedJob], claim: Claim) -> None:
+        runtime, worker_id, token, state = self.runtime, claim.worker_id, claim.token, self._state
+        attempts = [Attempt(runtime, row, worker_id, token, state) for row in rows]
+        self.slots.hold(attempts)
+        for attempt in attempts:
+            if attempt.row.started:
+                self.admitted(attempt)
+            elif (refusal := self._reserve(attempt)) is not None:
+                self.refer(attempt, refusal)
+            elif exchange_may_start(attempt):
+                self.fetcher.request_start(attempt)
+            else:
+                self.refer(attempt, start_request(attempt))
+
+    def admitted(self, attempt: Attempt) -> None:
+        wanted = attempt.interruption is None and attempt.worker_id == self.member.id
+        if wanted and self.fetcher.claiming:
+            self.runner.start(attempt)
+        else:
+            self.refer(attempt, Released(attempt.id, attempt.token))
+
+    def ended(self, attempt: Attempt, report: Report, error: BaseException | None) -> None:
+        if error is not None:
+            if isinstance(report, Failed) and report.retry_in is None:
+                self.notices.remember(attempt, error)
+            if self._on_error is not None:
+                self._on_error(error)
+        elif type(report) is Completed and not (
+            attempt.row.watched or report.note or attempt.committed
+        ):
+            return self.fetcher.complete(attempt, report)
+        self.refer(attempt, report)
+
+    def refer(self, attempt: Attempt, report: Report) -> None:
+        self.completer.report(attempt, report)
+
+    def released(self, gates: Iterable[str]) -> None:
+        self.promoter.review(gates)
+
+    def committed(self, unit: UnitOfWork, findings: Findings | None = None) -> None:
+        self.changes += bool(unit.jobs) or unit.made_ready
+        if findings is not None:
+            self.fetcher.avoid(findings.left_for_others)
+            self.promoter.unpark(findings.outdated)
+            self.reconciler.note_unfit(findings.unfit)
+        if unit.made_ready:
+            self.fetcher.rewind()
+
+    def timers_changed(self) -> None:
+        self.poller.hear(TIMERS)
+
+    def cancelled(self, job_ids: set[int]) -> None:
+        attempts = [attempt for attempt in self.slots.held if attempt.row.id in job_ids]
+        self.runner.interrupt(attempts, Interruption.CANCELLED)
+
+    def hook_failed(self, error: BaseException) -> None:
+        if self._on_error is not None:
+            self._on_error(error)
+
+    def hooks_done(self) -> None:
+        self.slots.emptied.set()
+
+    def _reserve(self, attempt: Attempt) -> Report | None:
+        """Make room in this worker for a reserved job, or else return why there is none."""
+        claim = attempt.row.id, attempt.token
+        if attempt.definition is None:
+            return Declined(*claim)
+        attempt.prepare_early()
+        policy, budget = attempt.policy, self.slots.cost_budget
+        if isinstance(attempt.problem, Unfit):
+            return Declined(*claim, attempt.problem.wanted)
+        if budget is not None and policy.cost > budget:
+            return Declined(*claim, "with a larger cost_budget", policy.cost)
+        if attempt.definition.limits_vary and attempt.problem is None:
+            self.member.plain.learn(attempt.row.handler, has_limits=bool(policy.demands))
+        return None if self.fetcher.claiming and self.slots.reserve(attempt) else Released(*claim)

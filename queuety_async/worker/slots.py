@@ -6,6 +6,9 @@ from collections.abc import Collection
 from queuety_async.transitions.recovery import SUSPECT_CRASHES
 from queuety_async.worker.attempt import Attempt
 
+#: A worker claims no more while the payloads that it holds are this large.
+MAX_HELD_BYTES = 256 * 1024 * 1024
+
 
 class Slots:
     def __init__(self, concurrency: int, cost_budget: int | None) -> None:
@@ -14,7 +17,7 @@ class Slots:
         self.held: set[Attempt] = set()
         self.suspect: Attempt | None = None
         self.emptied = asyncio.Event()
-        self._units = 0
+        self._units = self._bytes = 0
         self._abandoned = False
         self._last_cost = 1
         self._saving_up_for = 0  # a job that did not fit; nothing is claimed until it would
@@ -25,6 +28,8 @@ class Slots:
 
     def room(self, leaving: int) -> int:
         """How many jobs to claim, given that `leaving` of those held are being completed."""
+        if self._bytes >= MAX_HELD_BYTES:
+            return 0
         room = self.concurrency - len(self.held) + leaving
         if self.cost_budget is None:
             return room
@@ -33,6 +38,10 @@ class Slots:
             return 0
         self._saving_up_for = 0
         return min(room, max(free // self._last_cost, 1))
+
+    def hold(self, attempts: Collection[Attempt]) -> None:
+        self.held.update(attempts)
+        self._bytes += sum([len(attempt.row.payload) for attempt in attempts])
 
     def reserve(self, attempt: Attempt) -> bool:
         """Take what a prepared job needs of this worker, if that can be had now."""
@@ -60,6 +69,7 @@ class Slots:
         if self.cost_budget is not None:
             self._units -= sum(attempt.cost for attempt in attempts)
         self.held.difference_update(attempts)
+        self._bytes -= sum([len(attempt.row.payload) for attempt in attempts])
         if not self.held:
             self.emptied.set()
         if self.suspect is None or self.suspect in self.held:

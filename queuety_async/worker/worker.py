@@ -77,7 +77,7 @@ class Worker:
         self._shutdown.allow(seconds)
         self._stop_requested.set()
         if self._services is not None:
-            self._services.fetcher.claiming = self._services.scheduler.active = False
+            self._services.stop_taking_work()
 
     async def wait(self) -> None:
         """Return once `stop()` has been called."""
@@ -118,9 +118,9 @@ class Worker:
             self._exits = exits
             database = await exits.enter_async_context(runtime.opened())
             state = await exits.enter_async_context((runtime.resources or nullcontext)())
-            services = self._services = Services(runtime, database, self._info, state)
-            services.on_error = services.notices.on_error = on_error
-            services.recovers_at_once = flushing
+            services = self._services = Services(
+                runtime, database, self._info, state, flushing=flushing, on_error=on_error
+            )
             await exits.enter_async_context(database.storage.listen(services.poller.hear))
             await services.member.join()
             services.start()

@@ -171,7 +171,7 @@ class Replay:
             for request in requests:
                 if request.unique:
                     raise InvalidJob("a step cannot be unique(): it runs once as it is")
-                request.stored_options().step = True
+                request.watched = request.stored_options().step = True
                 if request.definition is not None:
                     request.definition.results.check()
                 if budgets:
@@ -181,7 +181,6 @@ class Replay:
                         self._halt(f"workflows may be nested at most {MAX_NESTING} deep")
                     request.stored_options().depth = own.depth + 1
                 drafts.append(draft(runtime, hooked(runtime, request, hooks), self.job))
-                drafts[-1].job.watched = True
         line_up(drafts)
         return drafts
 

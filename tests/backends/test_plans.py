@@ -34,7 +34,7 @@ async def hot_calls(storage):
         await tx.jobs(JobQuery(10, status="buried"))
         await tx.jobs(JobQuery(10, parent_id=parent))
 
-    await storage.coordinate(ledger_round)
+    await storage.write(ledger_round)
     await storage.read(look)
 
 
@@ -52,7 +52,7 @@ async def crowded(database):
         await hot_calls(storage)
     done = await storage.enqueue([job(fingerprint=n) for n in range(CROWD)])
     endings = [Ending(job_id, "completed", 1, 3, 0, None, None) for job_id in done]
-    await storage.coordinate(lambda tx: tx.archive(endings))
+    await storage.write(lambda tx: tx.archive(endings))
     await storage.enqueue([job(stage="scheduled", delay=9000) for _ in range(CROWD)])
     await storage.enqueue([job(stage="parked", gate=f"gate {n % 4}") for n in range(CROWD)])
     await storage.enqueue([job(fingerprint=n) for n in range(CROWD)])

@@ -9,6 +9,7 @@ import secrets
 from collections import Counter
 from contextlib import suppress
 from functools import partial, wraps
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -20,10 +21,11 @@ from queuety_async import InvalidState
 from queuety_async.definitions.options import Options, read_options
 from queuety_async.definitions.policy import Tries, resolve
 from queuety_async.storage.jobs import Claim, ClaimedJob
-from queuety_async.storage.records import Hold, Lease
+from queuety_async.storage.records import Gate, Lease, at_most
 from queuety_async.transitions import reports
 from queuety_async.transitions.commit import commit, handle_due
 from queuety_async.transitions.reporting import apply_reports
+from queuety_async.worker.admissions import admissions_for, exchange_may_start, start_request
 from tests.support.queues import Database, counts
 from tests.transitions.model import BUDGET, GROUP_LIMIT, RATE, TICK, TRIES, WAIT, Model, ModelJob
 
@@ -72,6 +74,7 @@ class Machine(RuleBasedStateMachine):
         self.model = Model()
         self.numbers = itertools.count(1)
         self.reserved, self.running, self.stale = [], [], []
+        self.to_review = set()
         self.open()
 
     @awaited
@@ -90,12 +93,22 @@ class Machine(RuleBasedStateMachine):
         work = partial(apply_reports, worker_id=worker, reports=batch)
         return (await commit(self.database, work))[1]
 
+    async def exchange(self, worker, completed=(), starting=()):
+        admissions = admissions_for(*([*map(self.attempt, jobs)] for jobs in (completed, starting)))
+        done, nothing = {held.row.id: None for held in completed}, Claim(worker, 0, 1, 0, (), ())
+        answer = await self.database.storage.exchange(done, nothing, admissions)
+        self.to_review.update(answer.to_review)
+        return answer
+
+    async def review(self, unit):
+        due = await unit.tx.find(Gate, at_most("review_at", unit.now))
+        unit.gates_to_review.update(self.to_review, (gate.name for gate in due))
+
     async def send_outcome(self, held, how, *, by_exchange):
         claim = held.row.id, held.token
-        if how == "complete" and by_exchange:
-            nothing = Claim(held.worker, 0, 0, 0, (), ())
-            if not (await self.database.storage.exchange({held.row.id: None}, nothing)).refused:
-                return
+        is_plain = how == "complete" and by_exchange
+        if is_plain and not (await self.exchange(held.worker, completed=[held])).refused:
+            return
         retry_in = WAIT if self.model.jobs[held.row.id].attempts < TRIES else None
         outcome = {
             "complete": reports.Completed(*claim),
@@ -118,18 +131,24 @@ class Machine(RuleBasedStateMachine):
     async def admit_jobs(self, worker):
         own = [held for held in self.reserved if held.worker == worker]
         self.reserved = [held for held in self.reserved if held.worker != worker]
-        unit = await self.report(worker, *map(self.application, own))
+        quick = [held for held in own if exchange_may_start(self.attempt(held))]
+        latest = {held.row.id: held for held in quick if held.worker in self.workers}
+        for job_id in (await self.exchange(worker, starting=latest.values())).started:
+            self.model.start(job_id)
+            self.running.append(latest[job_id])
+            own.remove(latest[job_id])
+        unit = await self.report(worker, *(start_request(self.attempt(held)) for held in own))
         for held in own:
             job = unit.admitted.get(held.row.id)
             if is_admitted := job is not None and job.token == held.token:
                 self.model.start(held.row.id)
             (self.running if is_admitted else self.stale).append(held)
 
-    def application(self, held):
+    def attempt(self, held):
         row, tries = held.row, Tries(None, False)
         asked = read_options(row.options)
         policy = resolve(row.handler, row.queue, asked, Options(), tries, (), self.app.settings)
-        return reports.StartRequest(row.id, held.token, policy.demands, TRIES)
+        return SimpleNamespace(id=row.id, row=row, token=held.token, policy=policy)
 
     async def end_job(self, held, how):
         await self.send_outcome(held, how, by_exchange=True)
@@ -145,6 +164,8 @@ class Machine(RuleBasedStateMachine):
         busy = True
         while busy:
             _, unit = await commit(self.database, handle_due)
+            await commit(self.database, self.review)
+            self.to_review.clear()
             self.model.look_at_due_jobs()
             busy = await self.claim_jobs(self.workers[0], 100) or self.reserved or unit.jobs
             for worker in {held.worker for held in self.reserved}:
@@ -270,8 +291,7 @@ class Machine(RuleBasedStateMachine):
                 await self.end_job(held, "complete")
         for job in await self.app.jobs(status="pending", limit=1000):
             assert "waits for its dependency" in await self.app.explain(job.id)
-        holds = await self.database.read(lambda tx: tx.find(Hold))
-        assert [hold for hold in holds if hold.job_id] == []
+        assert [limit for limit in await self.app.limits() if "rate" not in limit.description] == []
 
     def teardown(self):
         try:

@@ -5,8 +5,8 @@ import signal
 from dataclasses import dataclass
 
 from queuety_async import Job, Queuety, Workflow
-from queuety_async.runtime import Database
 from queuety_async.transitions import reporting
+from queuety_async.worker import completer
 from tests.support.processes import Journal, serve
 
 journal = Journal()
@@ -49,29 +49,29 @@ class Doomed(Workflow):
 
 
 def die_around_each_steps_commit():
-    open_steps, coordinate, opened = reporting.open_steps, Database.coordinate, []
+    open_steps, commit_once, opened = reporting.open_steps, completer.commit_once, []
 
-    async def open_and_die(ledger, requests):
-        await open_steps(ledger, requests)
+    async def open_and_die(unit, requests, failed):
+        await open_steps(unit, requests, failed)
         for _, request in requests:
             die_once(f"before step {request.number} commits")
             opened.append(request.number)
 
-    async def commit_and_die(database, procedure):
+    async def commit_and_die(database, work):
         numbers = []
 
-        async def noting_steps(tx):
-            answer = await procedure(tx)
+        async def noting_steps(unit):
+            answer = await work(unit)
             numbers[:] = opened
             opened.clear()
             return answer
 
-        answer = await coordinate(database, noting_steps)
+        answer = await commit_once(database, noting_steps)
         for number in numbers:
             die_once(f"after step {number} commits")
         return answer
 
-    reporting.open_steps, Database.coordinate = open_and_die, commit_and_die
+    reporting.open_steps, completer.commit_once = open_and_die, commit_and_die
 
 
 if __name__ == "__main__":

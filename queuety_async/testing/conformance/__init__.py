@@ -4,6 +4,7 @@ Subclass `StorageConformance` under a name that pytest collects, and provide a f
 that yields an empty, migrated `Storage`.
 """
 
+from queuety_async.testing.conformance.admissions import Admitting
 from queuety_async.testing.conformance.claims import Claims
 from queuety_async.testing.conformance.inserts import Inserts
 from queuety_async.testing.conformance.moves import Moves
@@ -12,5 +13,5 @@ from queuety_async.testing.conformance.transactions import Transactions
 __all__ = ["StorageConformance"]
 
 
-class StorageConformance(Inserts, Claims, Moves, Transactions):
+class StorageConformance(Inserts, Claims, Admitting, Moves, Transactions):
     """Every test of the suite."""

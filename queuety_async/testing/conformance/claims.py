@@ -4,6 +4,7 @@ import asyncio
 
 from queuety_async.storage.protocol import Storage
 from queuety_async.storage.records import Pause, Tally
+from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
 from queuety_async.testing.conformance.fixtures import (
     OTHER_WORKER,
     WORKER,
@@ -108,8 +109,20 @@ class Claims:
         own, _, _ = await storage.enqueue([job(), job(), job()])
         await take(storage, 1, token=42)
         await take(storage, 1, worker_id=OTHER_WORKER)
-        held = await storage.coordinate(lambda tx: tx.held_by(WORKER))
+        held = await storage.write(lambda tx: tx.held_by(WORKER))
         assert [(state.id, state.token) for state in held] == [(own, 42)]
+
+    async def test_a_claim_stops_at_its_bytes_but_takes_one_job(self, storage: Storage) -> None:
+        ids = await storage.enqueue([job(payload="1" * 100)] * 5)
+        assert await take_ids(storage, max_bytes=10) == ids[:1]
+        assert await take_ids(storage, max_bytes=250) == ids[1:4]
+
+    async def test_a_sweep_of_claims_loses_no_held_job(self, storage: Storage) -> None:
+        done, held = await storage.enqueue([job(), job()])
+        for token in (1, 2):
+            await take(storage, 1, token=token)
+        await storage.exchange({done: None}, claim(0, token=CLAIMS_BETWEEN_SWEEPS))
+        assert [state.id for state in await storage.write(lambda tx: tx.held_by(WORKER))] == [held]
 
     async def test_ready_queues_give_the_wait_of_the_next_job(self, storage: Storage) -> None:
         await storage.enqueue(

@@ -47,4 +47,8 @@ async def change(storage: Storage, job_id: int, fields: Mapping[str, object]) ->
         await tx.save([state])
         return state
 
-    return await storage.coordinate(procedure)
+    return await storage.write(procedure)
+
+
+async def twins(storage: Storage, fingerprints: Sequence[int], until: str) -> dict[int, int]:
+    return await storage.write(lambda tx: tx.twins(fingerprints, until, unresolved_too=True))

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from queuety_async.errors import InvalidJob
+from queuety_async.inserts.shared_commit import patiently
 from queuety_async.storage.jobs import Ending, JobQuery, NewJob
-from queuety_async.storage.protocol import Storage
+from queuety_async.storage.protocol import Storage, Transaction
 from queuety_async.storage.records import Tally
-from queuety_async.testing.conformance.fixtures import job, stored, take
+from queuety_async.testing.conformance.fixtures import job, stored, take, twins
 
 
 class Inserts:
@@ -75,32 +77,30 @@ class Inserts:
         await storage.write(lambda tx: tx.put([Tally("q", "h", pending=2, buried=-1)]))
         assert await storage.read(lambda tx: tx.miscounts()) == [Tally("q", "h", -2, buried=1)]
 
-    async def test_a_twin_is_found_however_it_was_inserted(self, storage: Storage) -> None:
+    async def test_a_twin_is_found_by_its_fingerprint(self, storage: Storage) -> None:
         (twin,) = await storage.enqueue([job(fingerprint=-7)])
-        jobs = [job(fingerprint=8), job(fingerprint=-7)]
-        (_, is_new), found = await storage.write(lambda tx: tx.insert_unique(jobs, "finished"))
-        assert is_new
-        assert found == (twin, False)
+        assert await twins(storage, [8, -7], "finished") == {-7: twin}
 
     async def test_a_running_job_is_a_twin_only_until_finished(self, storage: Storage) -> None:
-        ((first, _),) = await storage.write(lambda tx: tx.insert_unique([job()], "started"))
+        (first,) = await storage.enqueue([job()])
+        assert await twins(storage, [1], "started") == {1: first}
         await take(storage)
-        finished = await storage.write(lambda tx: tx.insert_unique([job()], "finished"))
-        ((_, is_new),) = await storage.write(lambda tx: tx.insert_unique([job()], "started"))
-        assert finished == [(first, False)]
-        assert is_new
+        assert await twins(storage, [1], "finished") == {1: first}
+        assert await twins(storage, [1], "started") == {}
 
-    async def test_racing_unique_inserts_add_one_job(self, storage: Storage) -> None:
+    async def test_those_who_lock_a_key_take_turns(self, storage: Storage) -> None:
+        async def insert_once(tx: Transaction) -> None:
+            await tx.lock_keys([1])
+            if not await tx.twins([1], "finished", unresolved_too=True):
+                await tx.insert([job()])
+
         rivals = [storage.sibling() for _ in range(4)]
         try:
-            answers = await asyncio.gather(
-                *(rival.write(lambda tx: tx.insert_unique([job()], "finished")) for rival in rivals)
-            )
+            await asyncio.gather(*(patiently(partial(r.write, insert_once)) for r in rivals))
         finally:
             for rival in rivals:
                 await rival.close()
-        assert len({job_id for ((job_id, _),) in answers}) == 1
-        assert sum(is_new for ((_, is_new),) in answers) == 1
+        assert len(await take(storage)) == 1
 
     async def test_queries_filter_across_live_jobs_and_history(self, storage: Storage) -> None:
         meta = '{"tenant":"a","x":"y"}'

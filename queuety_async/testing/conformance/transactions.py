@@ -8,7 +8,7 @@ import msgspec
 
 from queuety_async.errors import InvalidState
 from queuety_async.storage import records
-from queuety_async.storage.protocol import ANYTHING, Storage, Transaction
+from queuety_async.storage.protocol import ANYTHING, Storage, Transaction, Turn
 from queuety_async.storage.records import (
     Alarm,
     Lease,
@@ -56,12 +56,11 @@ class Transactions:
             await tx.insert([job()])
             raise InvalidState("no")
 
-        for commit in (storage.write, storage.coordinate):
-            with suppress(InvalidState):
-                await commit(regret)
+        with suppress(InvalidState):
+            await storage.write(regret)
         assert await storage.read(lambda tx: tx.ready_queues()) == {}
 
-    async def test_coordinated_procedures_take_turns(self, storage: Storage) -> None:
+    async def test_procedures_that_name_one_turn_take_turns(self, storage: Storage) -> None:
         async def increment(tx: Transaction) -> None:
             spent = sum(flow.spent for flow in await tx.find(WorkflowRow))
             await tx.put([WorkflowRow(1, spent=spent + 1)])
@@ -70,7 +69,7 @@ class Transactions:
             rival = storage.sibling()
             try:
                 for _ in range(10):
-                    await rival.coordinate(increment)
+                    await rival.write(increment, Turn.OPERATOR)
             finally:
                 await rival.close()
 
@@ -120,3 +119,4 @@ class Transactions:
     async def test_migrating_again_changes_nothing(self, storage: Storage) -> None:
         assert await storage.schema_version() == len(storage.migrations())
         assert await storage.migrate() == 0
+        assert 1 <= await storage.oldest_supported() <= await storage.schema_version()

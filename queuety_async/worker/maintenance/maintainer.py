@@ -1,41 +1,50 @@
-"""Housekeeping, about once a second: the worker's own lease, others' lost jobs, and roll-ups."""
+"""Runs the maintenance jobs, about once a second, and keeps the worker's own lease current."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
-from queuety_async.limits.demands import UNFIT
-from queuety_async.runtime import Database, Runtime
+from queuety_async.limits.demands import UNFIT, UNKNOWN_HANDLER
+from queuety_async.runtime import Database
+from queuety_async.settings import Settings
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Hold, Lease, at_most
-from queuety_async.transitions.commit import commit
-from queuety_async.transitions.recovery import recover_lost
-from queuety_async.transitions.unit import NOBODY, UnitOfWork
+from queuety_async.storage.records import Lease
+from queuety_async.transitions.unit import NOBODY
+from queuety_async.worker.maintenance import gate_sweeper
 from queuety_async.worker.maintenance.pruner import Pruner
 from queuety_async.worker.maintenance.reconciler import Reconciler
+from queuety_async.worker.maintenance.rescuer import rescue
 from queuety_async.worker.membership import Membership
-from queuety_async.worker.service import Service, log
+from queuety_async.worker.routes import Routes
+from queuety_async.worker.service import Service
 
-_BATCH = 5000
+_TIDY_EVERY = 30
+
+
+class _Survey(NamedTuple):
+    now: float
+    leases: list[Lease]
+    unserved: list[tuple[str, str]]
+    gates_need_sweeping: bool
 
 
 class Maintainer(Service):
     def __init__(
         self,
-        runtime: Runtime,
+        settings: Settings,
         database: Database,
         member: Membership,
         reconciler: Reconciler,
         pruner: Pruner,
-        may_recover: Callable[[], bool],
+        routes: Routes,
     ) -> None:
         super().__init__()
-        self._pruner = pruner
-        self._reconciler = reconciler
         self._database = database
         self._member = member
-        self._may_recover = may_recover
-        self._interval = min(runtime.settings.stale_timeout / 6, runtime.settings.poll_interval, 1)
+        self._reconciler = reconciler
+        self._pruner = pruner
+        self._routes = routes
+        self._interval = min(settings.stale_timeout / 6, settings.poll_interval, 1)
         self._peers: dict[int, str] = {}
-        self._next_fold = 0.0
+        self._next_tidying = 0.0
 
     async def step(self) -> None:
         self.wake_in(self._interval)
@@ -44,36 +53,29 @@ class Maintainer(Service):
             await member.join()
         elif member.is_outdated:
             await member.publish_code()
-        now, leases, holds_expired, unfit = await database.storage.read(_survey)
-        self._reconciler.try_unfit(unfit)
+        survey = await database.storage.read(_survey)
 
-        silent = any(lease.expires_at <= now and lease.id != member.id for lease in leases)
-        if silent and self._may_recover():
-            lost, _ = await commit(database, self._recover)
-            if lost:
-                log.warning("recovered %d jobs from workers that stopped answering", lost)
-        peers = {lease.id: lease.manifest for lease in leases}
+        await rescue(database, member, self._routes, survey.leases, survey.now)
+        self._reconciler.try_unfit(survey.unserved)
+        peers = {lease.id: lease.manifest for lease in survey.leases}
         # While a deploy is under way, an old worker may park jobs under the old limits.
         if self._peers.keys() - peers.keys() or self._peers.get(member.id) != peers.get(member.id):
             self._reconciler.wake()
         self._peers = peers
-
-        if holds_expired:
-            expired = at_most("expires_at", now)
-            await database.coordinate(lambda tx: tx.take(Hold, expired, limit=_BATCH))
-        busy = await database.meter.save()
-        if busy or self._loop.time() >= self._next_fold:
-            self._next_fold = self._loop.time() + 30
-            await database.tallies.fold()
-        if now >= self._pruner.due_at:
+        if survey.now >= self._pruner.due_at:
             self._pruner.wake()
 
-    async def _recover(self, unit: UnitOfWork) -> int:
-        # Asked again: the wait for this transaction may itself have been an outage.
-        return await recover_lost(unit, self._member.id) if self._may_recover() else 0
+        if survey.gates_need_sweeping:
+            await gate_sweeper.sweep(database, self._routes)
+        was_busy = await database.meter.save()
+        if is_time := self._loop.time() >= self._next_tidying:
+            self._next_tidying = self._loop.time() + _TIDY_EVERY
+            await gate_sweeper.delete_unused(database)
+        if was_busy or is_time:
+            await database.tallies.fold()
 
 
-async def _survey(tx: Transaction) -> tuple[float, list[Lease], bool, list[tuple[str, str]]]:
+async def _survey(tx: Transaction) -> _Survey:
     now = await tx.now()
-    expired = await tx.find(Hold, at_most("expires_at", now), limit=1)
-    return now, await tx.find(Lease), bool(expired), await tx.gates_in_use(UNFIT)
+    unserved = await tx.gates_in_use(UNFIT) + await tx.gates_in_use(UNKNOWN_HANDLER)
+    return _Survey(now, await tx.find(Lease), unserved, await gate_sweeper.is_needed(tx, now))

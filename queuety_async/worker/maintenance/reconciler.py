@@ -12,11 +12,12 @@ from queuety_async.limits.demands import is_limit, read_unfit
 from queuety_async.runtime import Database, Runtime
 from queuety_async.schedules.removal import note_removed
 from queuety_async.storage.jobs import JobQuery, Line, StoredJob
+from queuety_async.storage.protocol import Turn
 from queuety_async.transitions.unit import NOBODY
 from queuety_async.worker.attempt import Attempt
-from queuety_async.worker.completer import Completer
 from queuety_async.worker.membership import Membership
-from queuety_async.worker.service import Service
+from queuety_async.worker.promoter import Promoter
+from queuety_async.worker.service import Service, log
 
 _SAMPLES_AT_ONCE = 200
 _DOUBTFUL_TRY_EVERY = 10
@@ -28,7 +29,7 @@ class Reconciler(Service):
         runtime: Runtime,
         database: Database,
         member: Membership,
-        completer: Completer,
+        promoter: Promoter,
         state: object,
     ) -> None:
         super().__init__()
@@ -36,12 +37,18 @@ class Reconciler(Service):
         self._next_doubtful_try = 0.0
         self._runtime = runtime
         self._database = database
-        self._completer = completer
+        self._promoter = promoter
+        self._unfit: set[str] = set()  # the gates at which this worker has left jobs
         self._state = state
 
+    def note_unfit(self, gates: set[str]) -> None:
+        for gate in gates - self._unfit:
+            log.warning("jobs of %s wait for a worker %s", *read_unfit(gate))
+        self._unfit |= gates
+
     def try_unfit(self, lines: Iterable[tuple[str, str]]) -> None:
-        """Free the jobs that other workers did not fit, by (gate, queue), since this one may."""
-        unfit, serves = self._completer.unfit, self._member.info.serves
+        """Free the jobs that other workers could not run, by (gate, queue), since this one may."""
+        unfit, serves = self._unfit, self._member.info.serves
         # Two workers that each lack something else would pass the same jobs back and forth.
         doubtful = {read_unfit(gate)[0] for gate in unfit}
         if self._loop.time() >= self._next_doubtful_try:
@@ -50,10 +57,10 @@ class Reconciler(Service):
             handler, _ = read_unfit(gate)
             is_promising = gate not in unfit and handler not in doubtful
             if is_promising and serves(queue) and self._runtime.registry.find(handler):
-                self._completer.unpark([Line(gate, handler, "", 0, 0)])
+                self._promoter.unpark([Line(gate, handler, "", 0, 0)])
 
     async def step(self) -> None:
-        await self._database.coordinate(partial(note_removed, worker_id=self._member.id))
+        await self._database.write(partial(note_removed, worker_id=self._member.id), Turn.SCHEDULES)
         known = self._runtime.registry.find
         lines = await self._database.read(lambda tx: tx.lines())
         lines = [line for line in lines if known(line.handler)]
@@ -62,7 +69,7 @@ class Reconciler(Service):
             query = JobQuery(len(samples), ids=list(samples))
             jobs: list[StoredJob] = await self._database.read(methodcaller("jobs", query))
             found = {job.id: job for job in jobs}
-            self._completer.unpark(
+            self._promoter.unpark(
                 line for id, line in samples.items() if self._is_outdated(line, found.get(id))
             )
 

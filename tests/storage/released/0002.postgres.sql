@@ -13,19 +13,102 @@ SET row_security = off;
 
 CREATE SCHEMA released_sample;
 
-CREATE FUNCTION released_sample.exchange(done_ids bigint[], results text[], worker bigint, worker_epoch integer, claim_token bigint, wanted integer, queues text[], plain text[], budgeted text[], avoid text[], max_crashes integer, mark_queue text, mark_priority integer, mark_id bigint) RETURNS TABLE(id bigint, handler text, queue text, priority smallint, payload text, started boolean, attempts integer, due_at double precision, waited double precision, watched boolean, crashes integer, snoozes integer, options text, meta text)
+CREATE FUNCTION released_sample.admit(worker bigint, archived bigint[], start_ids bigint[], tries integer[], start_holds text[], names text[], limits bigint[], windows double precision[], newcomers boolean[], bring_lines boolean[], use_jobs bigint[], use_gates integer[], use_units bigint[], OUT started bigint[], OUT to_review text[]) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    moment float8;
+    present bigint[];
+begin
+    started := array(
+        select id from "released_sample".jobs
+        where id = any(start_ids) and worker_id = worker and status = 'pending'
+        for no key update skip locked
+    );
+    if cardinality(names) > 0 then
+        insert into "released_sample".gates (name) select unnest(names)
+        on conflict (name) do update set used = 0 where false;
+    end if;
+    select now into moment from "released_sample".clock;
+
+    if cardinality(names) > 0 then
+        present := archived || started;
+        with uses as (
+            select * from unnest(use_jobs, use_gates, use_units) as use (job, i, units)
+            where job = any(present)
+        ), closed as (
+            select i from uses group by i
+            having max(units) >= 0 and (
+                select used + sum(units) + (max(units) = 0)::integer > limits[i]
+                    or has_line = 1 and newcomers[i]
+                from "released_sample".gates where name = names[i]
+            )
+        ), refused as materialized (
+            select array(
+                select job from uses where units >= 0 and i = any(array(select i from closed))
+            ) as jobs
+        ), changes as (
+            select i, sum(units) as change, min(units) < 0 as releases, max(units) >= 0 as starts
+            from uses, refused where job <> all(jobs) group by i
+        ), charged as (
+            insert into "released_sample".charges (gate, units, expires_at)
+            select names[i], change, moment + windows[i] from changes
+            where change > 0 and windows[i] is not null
+        ), changed as (
+            -- Every row is there, so this is an update that leaves the planner no join to choose.
+            insert into "released_sample".gates as gate (name, used, capacity, has_line, frees_at, review_at)
+            select names[i], change, case when starts then limits[i] else 0 end,
+                (starts and bring_lines[i])::integer,
+                case when change > 0 then moment + windows[i] end,
+                case when releases or starts and bring_lines[i] then moment + 1 end
+            from changes where change <> 0 or releases or bring_lines[i]
+            on conflict (name) do update set
+                used = gate.used + excluded.used,
+                capacity = coalesce(nullif(excluded.capacity, 0), gate.capacity),
+                has_line = gate.has_line | excluded.has_line,
+                frees_at = least(gate.frees_at, excluded.frees_at),
+                review_at = least(gate.review_at, case
+                    when gate.has_line | excluded.has_line = 1 then excluded.review_at
+                end)
+            returning name, has_line, review_at
+        )
+        select array(select job from unnest(started) as job where job <> all(jobs)),
+            array(select name from changed where has_line = 1 and review_at <= moment + 1)
+        into started, to_review from refused;
+    end if;
+
+    if cardinality(started) > 0 then
+        with begun as (
+            update "released_sample".jobs set
+                status = 'processing', attempts = attempts + 1, started_at = moment,
+                gate = null, need = null, promoted_at = null,
+                (max_attempts, holds) = (
+                    select tries[i], start_holds[i] from array_position(start_ids, id) as i
+                )
+            where id = any(started)
+            returning queue, handler
+        )
+        insert into "released_sample".tallies (queue, handler, pending, processing)
+        select queue, handler, -count(*), count(*) from begun group by queue, handler;
+    end if;
+end $$;
+
+CREATE FUNCTION released_sample.exchange(done_ids bigint[], results text[], worker bigint, worker_epoch integer, claim_token bigint, wanted integer, queues text[], plain text[], budgeted text[], avoid text[], max_crashes integer, mark_queue text, mark_priority integer, mark_id bigint, max_bytes bigint, sweeps boolean, start_ids bigint[], tries integer[], start_holds text[], names text[], limits bigint[], windows double precision[], newcomers boolean[], bring_lines boolean[], use_jobs bigint[], use_gates integer[], use_units bigint[]) RETURNS TABLE(id bigint, handler text, queue text, priority smallint, payload text, started boolean, attempts integer, due_at double precision, waited double precision, watched boolean, crashes integer, snoozes integer, options text, meta text, gate text, need text, promoted boolean)
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
     SET enable_sort TO 'off'
     SET jit TO 'off'
     SET plan_cache_mode TO 'force_generic_plan'
+    SET lock_timeout TO '100ms'
     AS $$
 #variable_conflict use_column
 declare
     moment float8;
     may_claim boolean;
-    archived bigint[];
+    archived bigint[] := '{}';
+    admitted bigint[];
+    to_review text[];
     paused text[];
     picked tid[] := '{}';
     source text;
@@ -61,16 +144,21 @@ begin
             select queue, handler, -count(*), count(*) from done group by queue, handler
         )
         select coalesce(array_agg(id), '{}') into archived from done;
-
-        if cardinality(archived) < cardinality(done_ids) then
-            for id in select unnest(done_ids) except select unnest(archived) loop
-                return next;
-            end loop;
-        end if;
     end if;
 
-    if wanted = 0 or not may_claim then return; end if;
-    foreach source in array queues loop
+    if sweeps then
+        delete from "released_sample".claims where ctid = any(array(
+            select ctid from "released_sample".claims
+            where (worker_id = worker or worker_id <> all(array(select id from "released_sample".workers)))
+                and (
+                    select true from "released_sample".jobs
+                    where id = any(job_ids) and jobs.worker_id = claims.worker_id limit 1
+                ) is null
+            for update skip locked
+        ));
+    end if;
+
+    foreach source in array case when wanted > 0 and may_claim then queues else '{}' end loop
         continue when source = any(paused);
         from_rank := -32768;
         from_id := 0;
@@ -95,35 +183,65 @@ begin
         );
         exit when cardinality(picked) = wanted;
     end loop;
-    if cardinality(picked) = 0 then return; end if;
 
-    return query
-    with claimed as (
-        update "released_sample".jobs set
-            worker_id = worker,
-            token = claim_token,
-            unique_until = nullif(unique_until, 'started'),
-            (status, attempts, started_at) = (
-                select case when starts then 'processing' else status end,
-                    attempts + starts::integer, case when starts then moment else started_at end
-                from (
-                    select handler = any(plain) and queue <> all(budgeted) and not gated as starts
-                ) as verdict
-            )
-        where ctid = any(picked)
-        returning id, handler, queue, priority, payload, status, attempts, due_at, watched,
-            crashes, snoozes, options, meta
-    ), tallied as (
-        insert into "released_sample".tallies (queue, handler, pending, processing)
-        select queue, handler, -count(*), count(*) from claimed
-        where status = 'processing' group by queue, handler
-    )
-    select id, handler, queue, priority, payload, status = 'processing', attempts, due_at,
-        moment - due_at, watched, crashes, snoozes, options, meta
-    from claimed order by array_position(queues, queue), priority desc, id;
+    -- The length of a text is in its header, so this reads no payload.
+    if (select sum(octet_length(payload)) from "released_sample".jobs where ctid = any(picked)) > max_bytes then
+        picked := array(
+            select row_id from (
+                select ctid as row_id, sum(octet_length(payload)) over (
+                    order by array_position(picked, ctid) rows unbounded preceding exclude current row
+                ) as before
+                from "released_sample".jobs where ctid = any(picked)
+            ) as sized where coalesce(before, 0) < max_bytes
+        );
+    end if;
+
+    if cardinality(picked) > 0 then
+        return query
+        with claimed as (
+            update "released_sample".jobs set
+                worker_id = worker,
+                token = claim_token,
+                (status, attempts, started_at) = (
+                    select case when starts then 'processing' else status end,
+                        attempts + starts::integer, case when starts then moment else started_at end
+                    from (
+                        select handler = any(plain) and queue <> all(budgeted) and not gated
+                            as starts
+                    ) as verdict
+                )
+            where ctid = any(picked)
+            returning id, handler, queue, priority, payload, status, attempts, due_at, watched,
+                crashes, snoozes, options, meta, gate, need, promoted_at > created_at as promoted
+        ), tallied as (
+            insert into "released_sample".tallies (queue, handler, pending, processing)
+            select queue, handler, -count(*), count(*) from claimed
+            where status = 'processing' group by queue, handler
+        ), recorded as (
+            insert into "released_sample".claims select worker, array_agg(id) from claimed
+        )
+        select id, handler, queue, priority, payload, status = 'processing', attempts, due_at,
+            moment - due_at, watched, crashes, snoozes, options, meta, gate, need, promoted
+        from claimed order by array_position(queues, queue), priority desc, id;
+    end if;
+
+    -- Last, so that the gates are locked for as short a time as possible.
+    if names is not null then
+        select * into admitted, to_review from "released_sample".admit(
+            worker, archived, case when may_claim then start_ids end, tries, start_holds,
+            names, limits, windows, newcomers, bring_lines, use_jobs, use_gates, use_units
+        );
+    end if;
+    if names is not null or cardinality(archived) < cardinality(done_ids) then
+        payload := json_build_array(
+            array(select job from unnest(done_ids) as job where job <> all(archived)),
+            coalesce(admitted, '{}'), coalesce(to_review, '{}')
+        );
+        return next;
+    end if;
 end $$;
 
-CREATE FUNCTION released_sample.twins(fingerprints bigint[], until text, stays_open boolean) RETURNS TABLE(fingerprint bigint, id bigint, queue text)
+CREATE FUNCTION released_sample.twins(fingerprints bigint[], until text, unresolved_too boolean, is_callers boolean) RETURNS TABLE(fingerprint bigint, id bigint)
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -131,25 +249,23 @@ CREATE FUNCTION released_sample.twins(fingerprints bigint[], until text, stays_o
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
 #variable_conflict use_column
+declare
+    isolation text := current_setting('transaction_isolation');
+    -- An old snapshot may show a job that has ended, and a pending one may start before the commit.
+    only_own boolean := is_callers and (until = 'started' or isolation <> 'read committed');
 begin
-    if until = 'started' and stays_open then
-        -- The twin must not start before the caller's changes are there for it to see.
-        return query select twin.* from unnest(fingerprints) as sought, lateral (
-            select fingerprint, id, queue from "released_sample".jobs
-            where fingerprint = sought and status = 'pending' and worker_id is null
-                and (select true from "released_sample".workflows where id = jobs.id) is null
-            limit 1 for key share
-        ) as twin;
-    else
-        return query select twin.* from unnest(fingerprints) as sought, lateral (
-            select fingerprint, id, queue from "released_sample".jobs
-            where fingerprint = sought
-                and status in ('pending', 'processing')
-                and (until = 'finished' or status = 'pending'
-                    and (select true from "released_sample".workflows where id = jobs.id) is null)
-            limit 1
-        ) as twin;
-    end if;
+    -- Even a read could make the application's transaction fail to serialise.
+    if is_callers and isolation = 'serializable' then return; end if;
+    return query select twin.* from unnest(fingerprints) as sought, lateral (
+        select fingerprint, id from "released_sample".jobs
+        where fingerprint = sought
+            and status in ('pending', 'processing')
+            and (until = 'finished' or status = 'pending'
+                and (select true from "released_sample".workflows where id = jobs.id) is null)
+            and (stage <> 'unresolved' or unresolved_too and starts_with(need, until))
+            and (not only_own or xmin = pg_current_xact_id()::xid)
+        limit 1
+    ) as twin;
 end $$;
 
 SET default_tablespace = '';
@@ -161,6 +277,24 @@ CREATE TABLE released_sample.alarms (
     subject text NOT NULL COLLATE pg_catalog."C",
     due_at double precision NOT NULL
 );
+
+CREATE TABLE released_sample.aliases (
+    id bigint NOT NULL,
+    job_id bigint NOT NULL
+);
+
+CREATE TABLE released_sample.charges (
+    gate text NOT NULL COLLATE pg_catalog."C",
+    units bigint NOT NULL,
+    expires_at double precision NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
+
+CREATE TABLE released_sample.claims (
+    worker_id bigint NOT NULL,
+    job_ids bigint[] NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
 
 CREATE TABLE released_sample.clock_shift (
     seconds double precision NOT NULL
@@ -187,6 +321,19 @@ CREATE TABLE released_sample.figures (
     data text NOT NULL
 );
 
+CREATE TABLE released_sample.gates (
+    name text NOT NULL COLLATE pg_catalog."C",
+    used bigint DEFAULT 0 NOT NULL,
+    capacity bigint DEFAULT 0 NOT NULL,
+    parked bigint DEFAULT 0 NOT NULL,
+    has_line integer DEFAULT 0 NOT NULL,
+    frees_at double precision,
+    review_at double precision,
+    kept_for bigint,
+    kept_need text
+)
+WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
+
 CREATE TABLE released_sample.history (
     id bigint NOT NULL,
     fingerprint bigint NOT NULL,
@@ -208,15 +355,6 @@ CREATE TABLE released_sample.history (
     result text,
     note text
 );
-
-CREATE TABLE released_sample.holds (
-    gate text NOT NULL COLLATE pg_catalog."C",
-    units bigint NOT NULL,
-    capacity bigint NOT NULL,
-    job_id bigint,
-    expires_at double precision
-)
-WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
 
 CREATE TABLE released_sample.jobs (
     id bigint NOT NULL,
@@ -242,10 +380,10 @@ CREATE TABLE released_sample.jobs (
     handler text NOT NULL COLLATE pg_catalog."C",
     gate text COLLATE pg_catalog."C",
     need text,
-    unique_until text,
     payload text NOT NULL,
     options text,
-    meta text
+    meta text,
+    holds text
 )
 WITH (fillfactor='45', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_cost_delay='0', vacuum_index_cleanup='on');
 
@@ -258,6 +396,12 @@ ALTER TABLE released_sample.jobs ALTER COLUMN id ADD GENERATED BY DEFAULT AS IDE
     CACHE 1
 );
 
+CREATE TABLE released_sample.line_tallies (
+    gate text NOT NULL COLLATE pg_catalog."C",
+    jobs bigint NOT NULL,
+    capacity bigint NOT NULL
+);
+
 CREATE TABLE released_sample.links (
     job_id bigint NOT NULL,
     needs_id bigint NOT NULL,
@@ -266,7 +410,8 @@ CREATE TABLE released_sample.links (
 
 CREATE TABLE released_sample.migrations (
     version integer NOT NULL,
-    applied_at timestamp with time zone DEFAULT now() NOT NULL
+    applied_at timestamp with time zone DEFAULT now() NOT NULL,
+    oldest_supported integer
 );
 
 CREATE TABLE released_sample.notices (
@@ -353,7 +498,8 @@ CREATE TABLE released_sample.workers (
     started_at double precision NOT NULL,
     seen_at double precision NOT NULL,
     expires_at double precision NOT NULL,
-    manifest text NOT NULL
+    manifest text NOT NULL,
+    schema_version integer DEFAULT 1 NOT NULL
 );
 
 CREATE TABLE released_sample.workflows (
@@ -366,42 +512,49 @@ CREATE TABLE released_sample.workflows (
     rewinds integer NOT NULL
 );
 
-INSERT INTO released_sample.clock_shift VALUES (905471.3027911186);
+INSERT INTO released_sample.claims VALUES (2426709741589552, '{1,2,3}');
+INSERT INTO released_sample.claims VALUES (2426709741589552, '{4}');
+INSERT INTO released_sample.claims VALUES (2426709741589552, '{3}');
+INSERT INTO released_sample.claims VALUES (1, '{6}');
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.0404751, 'Bury', 'negative', 'Traceback (most recent call last):
-  File "queuety_async/worker/runner.py", line 75, in _run
+INSERT INTO released_sample.clock_shift VALUES (901274.0353980064);
+
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.054594, 'Bury', 'negative', 'Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 83, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
   File "tests/storage/released/sample.py", line 41, in echo
     raise Bury("negative")
-queuety_async.jobs.control.Bury: negative
+queuety_async.definitions.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.005097959000295305,"buckets":{"-36":1,"-40":1,"-35":1}},"wait":{"seconds":0.05290579795837402,"buckets":{"-21":2,"-33":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.004529002000026594,"buckets":{"-32":1,"-40":1}},"wait":{"seconds":0.030254840850830078,"buckets":{"-21":1,"-30":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.005097959000295305,"buckets":{"-36":1,"-40":1,"-35":1}},"wait":{"seconds":0.05290579795837402,"buckets":{"-21":2,"-33":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.004529002000026594,"buckets":{"-32":1,"-40":1}},"wait":{"seconds":0.030254840850830078,"buckets":{"-21":1,"-30":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.027423699999417295,"buckets":{"-25":1,"-40":1,"-24":1}},"wait":{"seconds":0.043871164321899414,"buckets":{"-22":2,"-34":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.021151210999960313,"buckets":{"-22":1,"-41":1}},"wait":{"seconds":0.02407217025756836,"buckets":{"-22":1,"-32":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.027423699999417295,"buckets":{"-25":1,"-40":1,"-24":1}},"wait":{"seconds":0.043871164321899414,"buckets":{"-22":2,"-34":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.021151210999960313,"buckets":{"-22":1,"-41":1}},"wait":{"seconds":0.02407217025756836,"buckets":{"-22":1,"-32":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.009493, 1800000000.009493, 1800000000.034532, 1800000000.039129, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.009493, 1800000000.009493, 1800000000.034532, 1800000000.0467281, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.0451021, 1800000000.0451021, 1800000000.04793, 1800000000.053215, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true}', NULL, '2', NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.063899, 1800000000.063899, NULL, 1800000000.064671, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.011976, 1800000000.011976, 1800000000.032648, 1800000000.050564, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.011976, 1800000000.011976, 1800000000.032648, 1800000000.058735, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.063034, 1800000000.063034, 1800000000.065561, 1800000000.069846, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true}', NULL, '2', NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.08389, 1800000000.08389, NULL, 1800000000.085375, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.009493, 1800000000.0497482, 1800000000.054964, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, NULL, '{}', '{"workflow":true}', NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.065215, 1800000000.065215, 1800000000.066046, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":4}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.0670831, 1800000000.0670831, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, NULL, '{"n":5}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.07398, 1800000600.07398, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":6}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.075355, 1800000000.075355, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, 'finished', '{"n":7}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.076101, 1800000000.076101, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":8}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.076101, 1800000000.076101, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, NULL, '{"n":9}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.077248, 1800000000.077248, NULL, 1800000000.077248, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.077248, 1800000000.077248, NULL, 1800000000.077248, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.077248, 1800000000.077248, NULL, 1800000000.077248, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', NULL, '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.011976, 1800000000.06716, 1800000000.07056, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.085936, 1800000000.085936, 1800000000.0869591, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.088296, 1800000000.088296, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.094721, 1800000600.094721, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.097615, 1800000000.097615, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.098507, 1800000000.098507, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.098507, 1800000000.098507, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.099861, 1800000000.099861, NULL, 1800000000.099861, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.099861, 1800000000.099861, NULL, 1800000000.099861, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.099861, 1800000000.099861, NULL, 1800000000.099861, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+
+INSERT INTO released_sample.line_tallies VALUES ('group:one', 2, 1);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 20:28:48.66306+00');
-INSERT INTO released_sample.migrations VALUES (2, '2027-01-04 20:28:48.66306+00');
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 21:38:45.872567+00', NULL);
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-04 21:38:45.872567+00', 2);
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -412,13 +565,11 @@ INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
 INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL);
 INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -2, 2, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 0, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 2, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
@@ -434,7 +585,7 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 3, 0, 0, 0, 0);
 
-INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}');
+INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}', 2);
 
 INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0);
 
@@ -443,11 +594,17 @@ SELECT pg_catalog.setval('released_sample.jobs_id_seq', 14, true);
 ALTER TABLE ONLY released_sample.alarms
     ADD CONSTRAINT alarms_pkey PRIMARY KEY (kind, subject);
 
+ALTER TABLE ONLY released_sample.aliases
+    ADD CONSTRAINT aliases_pkey PRIMARY KEY (id);
+
 ALTER TABLE ONLY released_sample.failures
     ADD CONSTRAINT failures_pkey PRIMARY KEY (job_id, slot);
 
 ALTER TABLE ONLY released_sample.figures
     ADD CONSTRAINT figures_pkey PRIMARY KEY (minute, queue, handler);
+
+ALTER TABLE ONLY released_sample.gates
+    ADD CONSTRAINT gates_pkey PRIMARY KEY (name);
 
 ALTER TABLE ONLY released_sample.history
     ADD CONSTRAINT history_pkey PRIMARY KEY (id);
@@ -482,6 +639,9 @@ ALTER TABLE ONLY released_sample.steps
 ALTER TABLE ONLY released_sample.superseded_steps
     ADD CONSTRAINT superseded_steps_pkey PRIMARY KEY (workflow_id, rewind, number, slot);
 
+ALTER TABLE released_sample.workers
+    ADD CONSTRAINT upgrade_queuety_async_to_run_a_worker CHECK ((schema_version >= 2)) NOT VALID;
+
 ALTER TABLE ONLY released_sample.workers
     ADD CONSTRAINT workers_pkey PRIMARY KEY (id);
 
@@ -490,17 +650,21 @@ ALTER TABLE ONLY released_sample.workflows
 
 CREATE INDEX alarms_due ON released_sample.alarms USING btree (due_at);
 
+CREATE INDEX aliases_by_job ON released_sample.aliases USING btree (job_id);
+
+CREATE INDEX charges_by_gate ON released_sample.charges USING btree (gate, expires_at);
+
+CREATE INDEX claims_by_worker ON released_sample.claims USING btree (worker_id);
+
+CREATE INDEX gates_freeing ON released_sample.gates USING btree (frees_at) WHERE (frees_at IS NOT NULL);
+
+CREATE INDEX gates_to_review ON released_sample.gates USING btree (review_at) WHERE (review_at IS NOT NULL);
+
 CREATE INDEX history_children ON released_sample.history USING btree (parent_id, id) WHERE (parent_id IS NOT NULL);
 
 CREATE INDEX history_labelled ON released_sample.history USING btree (id) WHERE (meta IS NOT NULL);
 
 CREATE INDEX history_unhappy ON released_sample.history USING btree (status, id) WHERE (status <> 'completed'::text);
-
-CREATE INDEX holds_by_gate ON released_sample.holds USING btree (gate);
-
-CREATE INDEX holds_by_job ON released_sample.holds USING btree (job_id) WHERE (job_id IS NOT NULL);
-
-CREATE INDEX holds_expiring ON released_sample.holds USING btree (expires_at) WHERE (expires_at IS NOT NULL);
 
 CREATE INDEX jobs_children ON released_sample.jobs USING btree (parent_id, id) WHERE (parent_id IS NOT NULL);
 
@@ -513,8 +677,6 @@ CREATE INDEX jobs_ready ON released_sample.jobs USING btree (queue, ((- priority
 CREATE INDEX jobs_scheduled ON released_sample.jobs USING btree (due_at) WHERE (stage = 'scheduled'::text);
 
 CREATE INDEX jobs_twins ON released_sample.jobs USING btree (fingerprint);
-
-CREATE UNIQUE INDEX jobs_unique ON released_sample.jobs USING btree (fingerprint, unique_until) WHERE (unique_until IS NOT NULL);
 
 CREATE INDEX links_needed ON released_sample.links USING btree (needs_id, broken);
 

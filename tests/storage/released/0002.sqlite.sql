@@ -5,6 +5,17 @@ CREATE TABLE queuety_alarms (
     due_at real not null,
     primary key (kind, subject)
 ) without rowid;
+CREATE TABLE queuety_aliases (id integer primary key, job_id integer not null);
+CREATE TABLE queuety_charges (
+    gate text not null,
+    units integer not null,
+    expires_at real not null
+);
+CREATE TABLE queuety_claims (worker_id integer not null, job_ids text not null);
+INSERT INTO "queuety_claims" VALUES(2433753005464595,'[1,2,3]');
+INSERT INTO "queuety_claims" VALUES(2433753005464595,'[4]');
+INSERT INTO "queuety_claims" VALUES(2433753005464595,'[3]');
+INSERT INTO "queuety_claims" VALUES(1,'[6]');
 CREATE TABLE queuety_failures (
     job_id integer not null,
     slot integer not null,
@@ -15,13 +26,13 @@ CREATE TABLE queuety_failures (
     traceback text not null,
     primary key (job_id, slot)
 );
-INSERT INTO "queuety_failures" VALUES(2,1,1,1.800000000017207861e+09,'Bury','negative','Traceback (most recent call last):
-  File "queuety_async/worker/runner.py", line 75, in _run
+INSERT INTO "queuety_failures" VALUES(2,1,1,1.80000000001940917973e+09,'Bury','negative','Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 83, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
   File "tests/storage/released/sample.py", line 41, in echo
     raise Bury("negative")
-queuety_async.jobs.control.Bury: negative
+queuety_async.definitions.control.Bury: negative
 ');
 CREATE TABLE queuety_figures (
     minute integer not null,
@@ -30,10 +41,21 @@ CREATE TABLE queuety_figures (
     data text not null,
     primary key (minute, queue, handler)
 );
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.005451966999999058,"buckets":{"-36":1,"-38":1,"-34":1}},"wait":{"seconds":0.022296667098999023,"buckets":{"-26":2,"-38":1}}}');
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0012222119999023562,"buckets":{"-42":2}},"wait":{"seconds":0.011581659317016602,"buckets":{"-26":1,"-39":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.005451966999999058,"buckets":{"-36":1,"-38":1,"-34":1}},"wait":{"seconds":0.022296667098999023,"buckets":{"-26":2,"-38":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0012222119999023562,"buckets":{"-42":2}},"wait":{"seconds":0.011581659317016602,"buckets":{"-26":1,"-39":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.006713679000313277,"buckets":{"-34":2,"-38":1}},"wait":{"seconds":0.0236818790435791,"buckets":{"-25":2,"-38":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0013472379996528616,"buckets":{"-39":1,"-45":1}},"wait":{"seconds":0.01230621337890625,"buckets":{"-25":1,"-39":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.006713679000313277,"buckets":{"-34":2,"-38":1}},"wait":{"seconds":0.0236818790435791,"buckets":{"-25":2,"-38":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0013472379996528616,"buckets":{"-39":1,"-45":1}},"wait":{"seconds":0.01230621337890625,"buckets":{"-25":1,"-39":1}}}');
+CREATE TABLE queuety_gates (
+    name text not null primary key,
+    used integer not null default 0,
+    capacity integer not null default 0,
+    parked integer not null default 0,
+    has_line integer not null default 0,
+    frees_at real,
+    review_at real,
+    kept_for integer,
+    kept_need text
+) without rowid;
 CREATE TABLE queuety_history (
     id integer primary key,
     status text not null,
@@ -55,17 +77,10 @@ CREATE TABLE queuety_history (
     result text,
     payload text not null
 );
-INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1.80000000000119280817e+09,1.80000000000119280817e+09,1.80000000001187920569e+09,1.80000000001622891421e+09,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}');
-INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1.80000000000119280817e+09,1.80000000000119280817e+09,1.80000000001187920569e+09,1.80000000001728796966e+09,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}');
-INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1.8000000000151391029e+09,1.8000000000151391029e+09,1.8000000000163314342e+09,1.80000000001854825026e+09,3,3,1,0,NULL,'{"budgets":[3],"step":true}',NULL,'2','{"n":2}');
-INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1.80000000002353215218e+09,1.80000000002353215218e+09,NULL,1.80000000002405548095e+09,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}');
-CREATE TABLE queuety_holds (
-    gate text not null,
-    units integer not null,
-    capacity integer not null,
-    job_id integer,
-    expires_at real
-);
+INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1.80000000000128149981e+09,1.80000000000128149981e+09,1.80000000001262283333e+09,1.80000000001838421827e+09,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}');
+INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1.80000000000128149981e+09,1.80000000000128149981e+09,1.80000000001262283333e+09,1.80000000001957225796e+09,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}');
+INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1.80000000001725983618e+09,1.80000000001725983618e+09,1.8000000000185062886e+09,1.80000000002091217043e+09,3,3,1,0,NULL,'{"budgets":[3],"step":true}',NULL,'2','{"n":2}');
+INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1.80000000002582502362e+09,1.80000000002582502362e+09,NULL,1.80000000002636051186e+09,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}');
 CREATE TABLE queuety_jobs (
     id integer primary key autoincrement,
     status text not null default 'pending',
@@ -94,17 +109,23 @@ CREATE TABLE queuety_jobs (
     options text,
     meta text,
     payload text not null
+, holds text);
+INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1.80000000000128149981e+09,1.80000000002031207086e+09,1.80000000002163171759e+09,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL);
+INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1.80000000002672314643e+09,1.80000000002672314643e+09,1.80000000002736067769e+09,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL);
+INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1.80000000002796363834e+09,1.80000000002796363834e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL);
+INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1.80000000002829718594e+09,1.80000060002829718585e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL);
+INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1.80000000002874207495e+09,1.80000000002874207495e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL);
+INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1.8000000000291779041e+09,1.8000000000291779041e+09,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL);
+INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1.8000000000291779041e+09,1.8000000000291779041e+09,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL);
+INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1.80000000002964901917e+09,1.80000000002964901917e+09,NULL,1.80000000002964901917e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL);
+INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1.80000000002964901917e+09,1.80000000002964901917e+09,NULL,1.80000000002964901917e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL);
+INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1.80000000002964901917e+09,1.80000000002964901917e+09,NULL,1.80000000002964901917e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL);
+CREATE TABLE queuety_line_tallies (
+    gate text not null,
+    jobs integer not null,
+    capacity integer not null
 );
-INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1.80000000000119280817e+09,1.80000000001807785032e+09,1.80000000001921701435e+09,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}');
-INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1.80000000002441287042e+09,1.80000000002441287042e+09,1.80000000002665424339e+09,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}');
-INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1.80000000002731919291e+09,1.80000000002731919291e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}');
-INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1.80000000002766633033e+09,1.80000060002766633033e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}');
-INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1.80000000002811384207e+09,1.80000000002811384207e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}');
-INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1.80000000002854537968e+09,1.80000000002854537968e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":8}');
-INSERT INTO "queuety_jobs" VALUES(11,'pending','scheduled','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1.80000000002854537968e+09,1.80000000002854537968e+09,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}');
-INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1.80000000002899909019e+09,1.80000000002899909019e+09,NULL,1.80000000002899909019e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}');
-INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1.80000000002899909019e+09,1.80000000002899909019e+09,NULL,1.80000000002899909019e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}');
-INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1.80000000002899909019e+09,1.80000000002899909019e+09,NULL,1.80000000002899909019e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}');
+INSERT INTO "queuety_line_tallies" VALUES('group:one',2,1);
 CREATE TABLE queuety_links (
     job_id integer not null,
     needs_id integer not null,
@@ -115,9 +136,9 @@ INSERT INTO "queuety_links" VALUES(11,10,0);
 CREATE TABLE queuety_migrations (
     version integer primary key,
     applied_at text not null default current_timestamp
-);
-INSERT INTO "queuety_migrations" VALUES(1,'2027-01-04 20:28:48');
-INSERT INTO "queuety_migrations" VALUES(2,'2027-01-04 20:28:48');
+, oldest_supported integer);
+INSERT INTO "queuety_migrations" VALUES(1,'2027-01-04 21:38:45',NULL);
+INSERT INTO "queuety_migrations" VALUES(2,'2027-01-04 21:38:45',2);
 CREATE TABLE queuety_notices (
     id integer primary key,
     kind text not null,
@@ -152,7 +173,7 @@ CREATE TABLE queuety_signals (
     primary key (workflow_id, number)
 );
 CREATE TABLE queuety_state (clock_shift real not null, indexed_until integer not null);
-INSERT INTO "queuety_state" VALUES(9.05471837085962295496e+05,8);
+INSERT INTO "queuety_state" VALUES(9.01274773628950119034e+05,8);
 CREATE TABLE queuety_steps (
     workflow_id integer not null,
     number integer not null,
@@ -215,8 +236,8 @@ CREATE TABLE queuety_workers (
     seen_at real not null,
     expires_at real not null,
     manifest text not null
-);
-INSERT INTO "queuety_workers" VALUES(1,0,'gone',1,0.0,0.0,1800000030.0,'{}');
+, schema_version integer not null default 1);
+INSERT INTO "queuety_workers" VALUES(1,0,'gone',1,0.0,0.0,1800000030.0,'{}',2);
 CREATE TABLE queuety_workflows (
     id integer primary key,
     budget integer,
@@ -238,13 +259,17 @@ CREATE INDEX queuety_history_unhappy on queuety_history (status) where status <>
 CREATE INDEX queuety_history_children on queuety_history (parent_id) where parent_id is not null;
 CREATE INDEX queuety_history_labelled on queuety_history (id) where meta is not null;
 CREATE INDEX queuety_links_needed on queuety_links (needs_id, broken);
-CREATE INDEX queuety_holds_by_gate on queuety_holds (gate);
-CREATE INDEX queuety_holds_by_job on queuety_holds (job_id) where job_id is not null;
-CREATE INDEX queuety_holds_expiring on queuety_holds (expires_at) where expires_at is not null;
 CREATE INDEX queuety_alarms_due on queuety_alarms (due_at);
 CREATE INDEX queuety_notices_by_worker on queuety_notices (worker_id, handler);
 CREATE INDEX queuety_notices_by_job on queuety_notices (job_id);
 CREATE INDEX queuety_steps_by_job on queuety_steps (job_id) where job_id is not null;
+CREATE TRIGGER queuety_workers_are_current before insert on queuety_workers
+when new.schema_version < 2
+begin select raise(abort, 'upgrade queuety-async to run a worker on this database'); end;
+CREATE INDEX queuety_gates_freeing on queuety_gates (frees_at) where frees_at is not null;
+CREATE INDEX queuety_gates_to_review on queuety_gates (review_at) where review_at is not null;
+CREATE INDEX queuety_charges_by_gate on queuety_charges (gate, expires_at);
+CREATE INDEX queuety_aliases_by_job on queuety_aliases (job_id);
 CREATE INDEX queuety_superseded_steps_by_job on queuety_superseded_steps (job_id)
     where job_id is not null;
 DELETE FROM "sqlite_sequence";

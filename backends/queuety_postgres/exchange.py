@@ -1,0 +1,63 @@
+"""The exchange: one call of the function that the migrations define."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from queuety_async.storage.jobs import Admissions, Claim, ClaimedJob, Exchanged
+from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
+from queuety_postgres.session import Session
+from queuety_postgres.transitions import in_lock_order
+
+_EXCHANGE = f"select * from queuety.exchange({', '.join(f'${n}' for n in range(1, 28))})"
+_NO_ADMISSIONS = (None,) * 11
+
+
+async def exchange(
+    session: Session,
+    completed: Mapping[int, str | None],
+    claim: Claim,
+    admissions: Admissions | None,
+) -> Exchanged:
+    results = list(completed.values())
+    session.committing = True
+    rows = await session.fetch(
+        _EXCHANGE,
+        list(completed),
+        results if any(results) else None,
+        claim.worker_id,
+        claim.epoch,
+        claim.token,
+        claim.limit,
+        claim.queues,
+        claim.plain,
+        claim.budgeted,
+        claim.avoid,
+        claim.max_crashes,
+        *(claim.bookmark or (None, None, None)),
+        claim.max_bytes,
+        claim.token % CLAIMS_BETWEEN_SWEEPS == 0,
+        *(_NO_ADMISSIONS if admissions is None else _arrays(admissions)),
+    )
+    refused, started, to_review = (), (), ()
+    if rows and rows[-1][0] is None:
+        refused, started, to_review = msgspec.json.decode(rows.pop()["payload"])
+    return Exchanged(refused, [ClaimedJob(*row) for row in rows], started, to_review)
+
+
+def _arrays(admissions: Admissions) -> tuple[object, ...]:
+    starts, names = admissions.starts, in_lock_order(admissions.gates)
+    gates = [admissions.gates[name] for name in names]
+    return (
+        [start.job_id for start in starts],
+        [start.max_attempts for start in starts],
+        [start.holds for start in starts],
+        names,
+        [gate.limit for gate in gates],
+        [gate.window for gate in gates],
+        [gate.has_newcomers for gate in gates],
+        [gate.brings_line for gate in gates],
+        [job_id for gate in gates for job_id in gate.units],
+        [position for position, gate in enumerate(gates, 1) for _ in gate.units],
+        [units for gate in gates for units in gate.units.values()],
+    )

@@ -1,0 +1,47 @@
+"""What an exchange is asked to do about limits. Anything with a decision in it goes elsewhere."""
+
+from collections.abc import Sequence
+
+from queuety_async.storage.jobs import Admissions, GateUse, Start
+from queuety_async.transitions.lines import MAX_DEPTH
+from queuety_async.transitions.reports import StartRequest
+from queuety_async.worker.attempt import Attempt
+
+
+def exchange_may_start(attempt: Attempt) -> bool:
+    """A job that leaves a line must leave nothing to review: it only takes the room kept for it."""
+    row = attempt.row
+    return row.gate is None or any(
+        demand.gate == row.gate
+        and demand.is_held
+        and demand.limit <= MAX_DEPTH
+        and demand.need == row.need
+        for demand in attempt.policy.demands
+    )
+
+
+def start_request(attempt: Attempt) -> StartRequest:
+    policy = attempt.policy
+    return StartRequest(attempt.id, attempt.token, policy.demands, policy.max_attempts)
+
+
+def admissions_for(completed: Sequence[Attempt], starting: Sequence[Attempt]) -> Admissions | None:
+    gates: dict[str, GateUse] = {}
+    for attempt in completed:
+        for demand in attempt.policy.demands:
+            if demand.is_held:
+                use = gates.get(demand.gate) or gates.setdefault(demand.gate, GateUse())
+                use.units[attempt.row.id] = -demand.units
+    starts = []
+    for attempt in starting:
+        row, policy = attempt.row, attempt.policy
+        starts.append(Start(row.id, policy.max_attempts, policy.holds))
+        for demand in policy.demands:
+            use = gates.get(demand.gate) or gates.setdefault(demand.gate, GateUse())
+            use.units[row.id], use.window = demand.units, demand.window
+            use.limit = min(use.limit or demand.limit, demand.limit)
+            if demand.gate != row.gate:
+                use.has_newcomers = True
+            elif not row.promoted:
+                use.has_newcomers = use.brings_line = True
+    return Admissions(starts, gates) if starts or gates else None

@@ -1,0 +1,46 @@
+"""What a worker's services tell each other. `Services` connects each of these to its receiver."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from queuety_async.storage.jobs import Claim, ClaimedJob
+from queuety_async.transitions.reporting import Findings
+from queuety_async.transitions.reports import Report
+from queuety_async.transitions.unit import UnitOfWork
+from queuety_async.worker.attempt import Attempt
+
+
+class Routes(Protocol):
+    @property
+    def is_ending(self) -> bool:
+        """Whether the worker's own tasks are being cancelled."""
+
+    @property
+    def may_recover(self) -> bool:
+        """Whether the worker has been in touch for long enough to trust that others are dead."""
+
+    def joined(self) -> None: ...
+
+    def lease_lost(self, worker_id: int) -> None: ...
+
+    def claimed(self, rows: Sequence[ClaimedJob], claim: Claim) -> None: ...
+
+    def admitted(self, attempt: Attempt) -> None: ...
+
+    def ended(self, attempt: Attempt, report: Report, error: BaseException | None) -> None: ...
+
+    def refer(self, attempt: Attempt, report: Report) -> None:
+        """Pass on a report that an exchange cannot write."""
+
+    def released(self, gates: Iterable[str]) -> None:
+        """These gates have lines, and an exchange has made room at them."""
+
+    def committed(self, unit: UnitOfWork, findings: Findings | None = None) -> None: ...
+
+    def timers_changed(self) -> None: ...
+
+    def cancelled(self, job_ids: set[int]) -> None: ...
+
+    def hook_failed(self, error: BaseException) -> None: ...
+
+    def hooks_done(self) -> None: ...
