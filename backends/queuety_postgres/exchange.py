@@ -1,6 +1,6 @@
 """The exchange: one call of the function that the migrations define."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -9,7 +9,13 @@ from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
 from queuety_postgres.session import Session
 from queuety_postgres.transitions import in_lock_order
 
-_EXCHANGE = f"select * from queuety.exchange({', '.join(f'${n}' for n in range(1, 28))})"
+_EXCHANGE = """
+select * from queuety.exchange(
+    $1::text::bigint[], $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
+    $17::text::bigint[], $18::text::integer[], $19::text::text[], $20::text::text[],
+    $21::text::bigint[], $22::text::float8[], $23::text::boolean[], $24::text::boolean[],
+    $25::text::bigint[], $26::text::integer[], $27::text::bigint[]
+)"""
 _NO_ADMISSIONS = (None,) * 11
 
 
@@ -23,7 +29,7 @@ async def exchange(
     session.committing = True
     rows = await session.fetch(
         _EXCHANGE,
-        list(completed),
+        _literal(list(completed)),
         results if any(results) else None,
         claim.worker_id,
         claim.epoch,
@@ -37,7 +43,7 @@ async def exchange(
         *(claim.bookmark or (None, None, None)),
         claim.max_bytes,
         claim.token % CLAIMS_BETWEEN_SWEEPS == 0,
-        *(_NO_ADMISSIONS if admissions is None else _arrays(admissions)),
+        *(_NO_ADMISSIONS if admissions is None else map(_literal, _arrays(admissions))),
     )
     refused, started, to_review = (), (), ()
     if rows and rows[-1][0] is None:
@@ -45,7 +51,12 @@ async def exchange(
     return Exchanged(refused, [ClaimedJob(*row) for row in rows], started, to_review)
 
 
-def _arrays(admissions: Admissions) -> tuple[object, ...]:
+def _literal(items: Sequence[object]) -> str:
+    """asyncpg is slow at arrays. JSON's is Postgres's, for text that has no control character."""
+    return f"{{{msgspec.json.encode(items)[1:-1].decode()}}}"
+
+
+def _arrays(admissions: Admissions) -> tuple[Sequence[object], ...]:
     starts, names = admissions.starts, in_lock_order(admissions.gates)
     gates = [admissions.gates[name] for name in names]
     return (

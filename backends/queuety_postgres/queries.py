@@ -97,7 +97,7 @@ _USAGE = """
 select name, used - case when frees_at <= now then (
         select coalesce(sum(units), 0)::bigint from queuety.charges
         where gate = name and expires_at <= now
-    ) else 0 end, capacity, parked, has_line, frees_at, review_at, kept_for, kept_need
+    ) else 0 end, capacity, parked, has_line, has_lapsed, frees_at, review_at, kept_for, kept_need
 from queuety.gates, (select (select now from queuety.clock) offset 0) as clock"""
 
 _UPCOMING = """

@@ -65,4 +65,4 @@ def _is_open(gate: Gate, use: GateUse, units: list[int]) -> bool:
     if not units or max(units) < 0:
         return True
     fits = gate.used + sum(units) + (max(units) == 0) <= use.limit
-    return fits and not (gate.has_line and use.has_newcomers)
+    return fits and not (gate.has_lapsed or (gate.has_line and use.has_newcomers))

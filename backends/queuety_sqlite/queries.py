@@ -91,7 +91,7 @@ select min(due_at) from (
 _USAGE = """
 select name, used - case when frees_at <= ?1 then (
         select coalesce(sum(units), 0) from queuety_charges where gate = name and expires_at <= ?1
-    ) else 0 end, capacity, parked, has_line, frees_at, review_at, kept_for, kept_need
+    ) else 0 end, capacity, parked, has_line, has_lapsed, frees_at, review_at, kept_for, kept_need
 from queuety_gates"""
 
 _UPCOMING = """

@@ -7,7 +7,7 @@ from typing import Any
 
 from queuety_async.codec.differences import is_model, parts_of
 from queuety_async.codec.encoding import MISFITS, encode
-from queuety_async.codec.misfits import Unknown, at
+from queuety_async.codec.misfits import Misfit, Unknown, at
 from queuety_async.codec.records import UNSET, Record, marked
 from queuety_async.codec.shapes import Shape
 
@@ -33,10 +33,24 @@ class Model(Record):
             if (model := self._in_its_own_format(self._body(stored))) is None:
                 raise
         if type(stored) is dict and (unset := {*stored.get(UNSET, ())}):
-            for path, inner in _models_in(model):
+            models = dict(_models_in(model))
+            if renamed := unset - {p + n for p, m in models.items() for n in type(m).model_fields}:
+                unset |= self._set_only_by(renamed, stored, models)
+            for path, inner in models.items():
                 given = inner.model_fields_set
                 given -= {name for name in given if path + name in unset}
         return model
+
+    def _set_only_by(self, old: set[str], stored: Any, models: dict[str, Any]) -> set[str]:
+        """Return the fields that an `upgrade` or an alias has filled from these old ones."""
+        with suppress(Misfit, *MISFITS):
+            without = dict(_models_in(self._validate(self.screen(_without(stored, old)))))
+            return {
+                path + name
+                for path in models.keys() & without.keys()
+                for name in models[path].model_fields_set - without[path].model_fields_set
+            }
+        return set()
 
     def screen(self, stored: Any) -> Any:
         if self._is_root:
@@ -64,13 +78,16 @@ class Model(Record):
         for name, shape in self.fields.items() if self.has_tags and type(body) is dict else ():
             alias = self.cls.model_fields[name].serialization_alias
             if shape.has_tags and (key := alias if alias in body else name) in body:
-                body[key] = at(name, shape.write, getattr(value, name))
+                part = getattr(value, name)
+                if (written := at(name, shape.write, part)) is not part:
+                    body[key] = written
         return body
 
     def _validate(self, screened: Any) -> Any:
         options = {"by_name": True} if self._aliases else {}
         if self.has_tags:  # the records of its unions are already built
-            return self.cls.model_validate(screened, strict=False, **options)
+            with suppress(Exception):  # a validator of the model's may take only JSON
+                return self.cls.model_validate(screened, strict=False, **options)
         return self.cls.model_validate_json(encode(screened), **options)
 
     def _in_its_own_format(self, body: Any) -> Any:
@@ -106,6 +123,16 @@ class Model(Record):
     @cached_property
     def _reads_its_aliases(self) -> bool:
         return all(written == read for written, read in self._aliases)
+
+
+def _without(stored: Any, paths: set[str], path: str = "") -> Any:
+    if type(stored) is list:
+        return [_without(item, paths, f"{path}{n}.") for n, item in enumerate(stored)]
+    if type(stored) is not dict:
+        return stored
+    return {
+        k: _without(v, paths, f"{path}{k}.") for k, v in stored.items() if path + k not in paths
+    }
 
 
 def _models_in(value: object, path: str = "") -> Iterator[tuple[str, Any]]:

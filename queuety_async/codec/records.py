@@ -185,8 +185,13 @@ class TypedDict(Record):
 
     @property
     def _required(self) -> Collection[str]:
-        required: frozenset[str] = self.cls.__required_keys__
-        return required
+        # `__required_keys__` cannot see into annotations that are strings.
+        hints = typing.get_type_hints(self.cls, include_extras=True)
+        said = {name: typing.get_origin(hint) for name, hint in hints.items()}
+        usual = {
+            name for name in self.cls.__required_keys__ if said[name] is not typing.NotRequired
+        }
+        return usual | {name for name in said if said[name] is typing.Required}
 
 
 def default_of(field: "dataclasses.Field[Any]") -> Callable[[], object] | None:

@@ -4,13 +4,14 @@ msgspec does the work wherever it can. Shapes add what it leaves out: they refus
 tell the records of a union apart, and carry Pydantic models.
 """
 
+import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import Any
 
-from queuety_async.codec.encoding import decoder, encode
-from queuety_async.codec.misfits import Misfit, at
+from queuety_async.codec.encoding import decoder, encode, to_plain
+from queuety_async.codec.misfits import Misfit, Unknown, at, label
 
 Resolve = Callable[[Any], "Shape"]
 
@@ -60,7 +61,7 @@ class Shape:
             return None
         try:
             return self._decoder()
-        except (TypeError, NameError):
+        except (TypeError, NameError, RecursionError):  # the last for an alias that contains itself
             return None
 
     def write(self, value: Any) -> object:
@@ -81,6 +82,42 @@ class Shape:
     @cached_property
     def _is_flat(self) -> bool:
         return not self.has_records and self.native_decode is not None
+
+
+class Foreign(Shape):
+    """A msgspec struct or an attrs class. msgspec reads it, and may drop fields."""
+
+    is_record = True
+
+    def read(self, stored: Any) -> Any:
+        value = super().read(stored)
+        _refuse_dropped(stored, to_plain(value))
+        return value
+
+
+def _refuse_dropped(stored: Any, kept: Any, *path: str) -> None:
+    if type(stored) is type(kept) is list:
+        for position, pair in enumerate(zip(stored, kept, strict=False)):
+            _refuse_dropped(pair[0], pair[1], *path, label(position))
+    elif type(stored) is type(kept) is dict:
+        for key, part in stored.items():
+            if key not in kept:
+                unknown = Unknown("field", key, kept)
+                unknown.path = path
+                raise unknown
+            _refuse_dropped(part, kept[key], *path, label(key))
+
+
+class Choices(Shape):
+    """A `Literal` of enum members, which msgspec cannot read."""
+
+    needs_python = True
+
+    def read(self, stored: Any) -> Any:
+        for choice in typing.get_args(self.annotation):
+            if encode(choice) == encode(stored):
+                return choice
+        raise Misfit("it is none of the values of its Literal")
 
 
 class Items(Shape):

@@ -4,6 +4,7 @@ import dataclasses
 import types
 import typing
 from collections import abc
+from enum import Enum
 from functools import cache
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from queuety_async.codec.differences import describe_change, difference, parts_o
 from queuety_async.codec.encoding import MISFITS, SHALLOW, decode, encode, encode_bounded, reason_of
 from queuety_async.codec.misfits import Misfit, Unknown, UnknownField, label, place
 from queuety_async.codec.models import Model
-from queuety_async.codec.shapes import Entries, Items, Shape
+from queuety_async.codec.shapes import Choices, Entries, Foreign, Items, Shape
 from queuety_async.codec.unions import Union
 from queuety_async.errors import InvalidJob
 
@@ -27,7 +28,7 @@ class Codec:
         """Raise `NameError` or `TypeError` for a type that cannot be resolved or read."""
         self.shape = shape
         for part in shape.reachable(lambda part: not isinstance(part, Model)):
-            if type(part) is Shape:
+            if type(part) in (Shape, Foreign):
                 encoding.decoder(part.annotation)
         self._native = shape.native_decode
         self._may_drop = shape.drops_unknown_fields
@@ -107,12 +108,16 @@ def _new_shape(annotation: Any) -> Shape:
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin in (typing.Union, types.UnionType):
         return Union(annotation, shape_of)
+    if origin is typing.Literal and any(isinstance(choice, Enum) for choice in arguments):
+        return Choices(annotation, shape_of)
     if not isinstance(origin, type):
         return Shape(annotation, shape_of)
     if hasattr(origin, "__pydantic_root_model__"):
         return Model(annotation, shape_of)
     if dataclasses.is_dataclass(origin):
         return records.Dataclass(annotation, shape_of)
+    if hasattr(origin, "__struct_fields__") or hasattr(origin, "__attrs_attrs__"):
+        return Foreign(annotation, shape_of)
     if is_typeddict(origin):
         return records.TypedDict(annotation, shape_of)
     if issubclass(origin, tuple) and hasattr(origin, "_fields"):

@@ -48,6 +48,8 @@ class Union(Shape):
                 raise
             except (Misfit, *MISFITS) as error:
                 errors += [error] if member.kind is type(stored) else []
+        if self.is_tagged:  # a record would have been written with its tag
+            fits = [fit for fit in fits if fit[0] not in self._tags] or fits
         if fits:
             return _only(fits, stored) if type(stored) in (dict, list) else fits[0][1]
         for refusal in errors:

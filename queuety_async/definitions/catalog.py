@@ -3,7 +3,7 @@
 import inspect
 import sys
 from threading import Lock
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from queuety_async import values
@@ -18,6 +18,11 @@ class _Entry(NamedTuple):
     code: CodeType  # with `line`, the statement that made it
     line: int
     variant: str
+    suffix: str  # for the arguments of the factory that made it
+
+    @property
+    def name(self) -> str:
+        return naming.handler_name(self.cls) + self.suffix
 
     def shares_statement_with(self, other: "_Entry") -> bool:
         return self.code is other.code and self.line == other.line
@@ -58,7 +63,9 @@ class Catalog:
                 owner[1] == origin[1] and naming.is_known_as(cls, owner[0])
             ):
                 raise InvalidJob(f"the handler name {name!r} already belongs to {''.join(owner)}")
-        entry = _Entry(cls, *_defining_statement(), "" if chosen else naming.variant(cls))
+        frame = _defining_frame()
+        marks = ("", "") if chosen else (naming.variant(cls), naming.factory_suffix(cls, frame))
+        entry = _Entry(cls, frame.f_code, frame.f_lineno, *marks)
         fields = vars(cls).get("__dataclass_fields__")
         for original in reversed(self._entries.values()) if fields is not None else ():
             if vars(original.cls).get("__dataclass_fields__") is fields:
@@ -98,7 +105,8 @@ class Catalog:
     def name_of(self, cls: type) -> str:
         """Return the name under which a worker runs this class, and no other."""
         self.classes()
-        name, entry = naming.handler_name(cls), self._entries.get(cls)
+        entry = self._entries.get(cls)
+        name = naming.handler_name(cls) if entry is None else entry.name
         if entry is None or (family := self._families.get(name)) is None:
             return name
         holder = family.get(entry.variant) or next(iter(family.values()))
@@ -110,7 +118,7 @@ class Catalog:
         return name if len(family) == 1 else f"{name}#{entry.variant}"
 
     def _name(self, entry: _Entry, classes: dict[str, type[Any]]) -> None:
-        cls, name = entry.cls, naming.handler_name(entry.cls)
+        cls, name = entry.cls, entry.name
         earlier = self._families.get(name, {})
         family = {v: other for v, other in earlier.items() if other.shares_statement_with(entry)}
         family = self._families[name] = family | {entry.variant: entry}
@@ -124,14 +132,14 @@ class Catalog:
         self._modules = self._modules | naming.other_names(cls.__module__)
 
 
-def _defining_statement() -> tuple[CodeType, int]:
+def _defining_frame() -> FrameType:
     frame = sys._getframe(2)
     while frame.f_back is not None and (
         frame.f_code.co_name in ("__init_subclass__", "__new__")
         or frame.f_globals.get("__name__") in _CLASS_MACHINERY
     ):
         frame = frame.f_back
-    return frame.f_code, frame.f_lineno
+    return frame
 
 
 JOB_CLASSES = Catalog()

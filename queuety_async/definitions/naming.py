@@ -2,18 +2,20 @@
 
 import inspect
 import sys
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path, PurePath
+from types import FrameType
 
 from queuety_async import values
 
 # For each module, the other names under which its file can be run or imported.
 Modules = dict[str, tuple[str, ...]]
 
+_PLAIN = (str, bytes, int, float, Enum, PurePath)
 _SCRIPT_MODULES = ("__main__", "__mp_main__")
 
 
@@ -31,7 +33,22 @@ def other_names(module: str) -> Modules:
     if (file := getattr(sys.modules.get(module), "__file__", None)) is None:
         return {}
     own = _module_name(module)
-    return {own: tuple(name for name in _possible_names(file) if name != own)}
+    return {own: _other_names(own, file)}
+
+
+@cache
+def _other_names(own: str, file: str) -> tuple[str, ...]:
+    """`billing.tasks` does not answer to `tasks` if there is a `reports/tasks.py` too."""
+    path, depth = Path(file).resolve(), own.count(".") + 1
+
+    def is_ambiguous(name: str) -> bool:
+        kept = name.count(".") + 1
+        if kept >= depth or path.stem == "__init__":
+            return False
+        pattern = "/".join(["*"] * (depth - kept) + [*path.parts[-kept:]])
+        return any(other != path for other in path.parents[depth - 1].glob(pattern))
+
+    return tuple(name for name in _possible_names(file) if name != own and not is_ambiguous(name))
 
 
 def is_known_as(cls: type, prefix: str) -> bool:
@@ -64,23 +81,54 @@ def spellings(known: Collection[str], modules: Modules) -> set[str]:
 
 def variant(cls: type) -> str:
     """Return a digest of the plain values that a class holds, closes over or inherits from."""
-    made_from = [_spelled(base) for base in cls.__bases__]
-    for name, attribute in sorted(vars(cls).items()):
-        function = getattr(attribute, "fget", getattr(attribute, "__func__", attribute))
-        if not name.startswith("_"):
-            made_from.append(f"{name}={_spelled(function)}")
-        if inspect.isfunction(function) and not name.startswith("__"):
+    attributes = [f"{name}={_spelled(value)}" for name, value in _attributes(cls)]
+    return _digest([*map(_spelled, cls.__bases__), *attributes, *map(_spelled, _captured(cls))])
+
+
+def factory_suffix(cls: type, frame: FrameType) -> str:
+    """Name a class for the plain arguments of its factory, if it uses any.
+
+    Another process may have called that factory once too, but with other arguments.
+    """
+    if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        return ""
+    given = inspect.getargvalues(frame)
+    if not (
+        arguments := [v for name in given.args if isinstance(v := given.locals.get(name), _PLAIN)]
+    ):
+        return ""
+    used = [value for _, value in _attributes(cls) if any(value is one for one in arguments)]
+    used += (value for value in _captured(cls) if isinstance(value, _PLAIN))
+    return f"#{_digest([*map(repr, used)])}" if used else ""
+
+
+def _attributes(cls: type) -> list[tuple[str, object]]:
+    named = sorted((n, v) for n, v in vars(cls).items() if not n.startswith("__"))
+    return [
+        (name, getattr(v, "fget", getattr(v, "__func__", v)))
+        for name, v in named
+        if name != "_abc_impl"
+    ]
+
+
+def _captured(cls: type) -> Iterator[object]:
+    """Yield what the class's methods close over, and the defaults of their parameters."""
+    for _, function in _attributes(cls):
+        if inspect.isfunction(function):
             function = inspect.unwrap(function)
-            made_from.append(_spelled(getattr(function, "__defaults__", None)))
+            yield from getattr(function, "__defaults__", None) or ()
             for cell in getattr(function, "__closure__", None) or ():
                 with suppress(ValueError):  # a variable that has no value yet
-                    made_from.append(_spelled(cell.cell_contents))
-    return blake2b(ascii(made_from).encode(), digest_size=4).hexdigest()
+                    yield cell.cell_contents
+
+
+def _digest(parts: list[str]) -> str:
+    return blake2b(ascii(parts).encode(), digest_size=4).hexdigest()
 
 
 def _spelled(value: object, depth: int = 2) -> str:
     """Spell a value the same in every process. Of most objects, that leaves only the class."""
-    if value is None or isinstance(value, str | bytes | int | float | Enum | PurePath):
+    if value is None or isinstance(value, _PLAIN):
         return repr(value)
     if depth and isinstance(value, list | tuple | dict):
         items = value.items() if isinstance(value, dict) else value

@@ -94,8 +94,9 @@ class GateUse(Struct, gc=False):
 class Admissions(Struct, gc=False):
     """The part of an exchange that is about limits. The backend only does guarded arithmetic.
 
-    A gate is open unless what is asked of it does not fit, or it has both a line and newcomers. A
-    job that asks for no units needs room for one. A job starts if all its gates are open.
+    A gate is closed if what is asked of it does not fit, if it has both a line and newcomers, or if
+    it `has_lapsed`. A job that asks for no units needs room for one. A job starts unless one of its
+    gates is closed.
     """
 
     starts: list[Start] = []

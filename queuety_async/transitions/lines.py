@@ -38,10 +38,13 @@ class Lines:
         if keepers or (heads and len(queues) > 1):  # a queue on its own is in nobody's way
             lines._paused = {pause.queue for pause in await unit.tx.find(Pause)}
         lapsed = set()
+        for gate in gates.values():
+            gate.has_lapsed = 0
         for job in heads:
             lines._occupied.add(job.gate)
             if lines._has_lapsed(job):
                 lapsed.add((job.gate, job.queue))  # and so have all that are behind it
+                gates[job.gate or ""].has_lapsed = 1
             if (job.gate, job.queue) not in lapsed:
                 lines.waiters.append(job)
         lines._choose_keepers(keepers)

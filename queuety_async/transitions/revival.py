@@ -79,14 +79,24 @@ async def compensation(tx: Transaction, flow: WorkflowRow) -> str | None:
     later = await tx.find(
         Step, among("workflow_id", [flow.id]), at_least("number", flow.failed_step + 1)
     )
-    if not (done := [step for step in later if step.status == JobStatus.COMPLETED]):
+    if not (done := [step for step in later if await _has_effects(tx, step)]):
         return None
     first, failed = min(done, key=lambda step: step.number), flow.failed_step + 1
     return (
-        f"workflow {flow.id} completed step {first.number + 1} ({first.name}) in answer to the "
+        f"workflow {flow.id} took step {first.number + 1} ({first.name}) in answer to the "
         f"error of step {failed}, so earlier steps may have been undone. Retry job {flow.id} "
         f"with from_step: {failed} repeats the failed step, and a lower number earlier ones too"
     )
+
+
+async def _has_effects(tx: Transaction, step: Step) -> bool:
+    """Return whether it completed, or is a workflow that completed a step before it failed."""
+    if step.status == JobStatus.COMPLETED or step.job_id is None:
+        return step.status == JobStatus.COMPLETED
+    for inner in await tx.find(Step, among("workflow_id", [step.job_id])):
+        if await _has_effects(tx, inner):
+            return True
+    return False
 
 
 async def _restore(unit: UnitOfWork, ended: Sequence[JobSummary]) -> dict[int, JobState]:

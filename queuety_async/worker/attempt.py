@@ -43,6 +43,7 @@ class Attempt(RunningJob):
     context: Context | None = None
     scope: HandlerScope | None = None  # while its handler runs
     prepared = False
+    has_vacated = False
     problem: BaseException | None = None  # raised while it was being prepared
     interruption: Interruption | None = None
     deadline = math.inf

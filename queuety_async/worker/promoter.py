@@ -22,7 +22,11 @@ class Promoter(Service):
         self._routes = routes
         self._gates: dict[str, None] = {}  # in the order in which they came
         self._lines: dict[tuple[str, str, str | None], Line] = {}
-        self._was_timed = False
+        self._was_timed = self._is_reviewing = False
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._gates or self._is_reviewing)
 
     def review(self, gates: Iterable[str], *, timed: bool = False) -> None:
         self._gates.update(dict.fromkeys(gates))
@@ -49,9 +53,15 @@ class Promoter(Service):
             unit.gates_to_review.update(gates)
 
         for gate in gates:
-            del self._gates[gate]  # if this fails, each gate's own timer brings it back
-        was_timed, self._was_timed = self._was_timed, False
-        _, unit = await commit(self._database, work)
+            del self._gates[gate]  # first, since one that is asked for meanwhile needs another
+        was_timed, self._was_timed, self._is_reviewing = self._was_timed, False, True
+        try:
+            _, unit = await commit(self._database, work)
+        except BaseException:
+            self.review(gates, timed=was_timed)
+            raise
+        finally:
+            self._is_reviewing = False
         self._routes.committed(unit)
         if was_timed:
             self._routes.timers_changed()

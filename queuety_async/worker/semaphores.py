@@ -4,10 +4,9 @@ The database counts a group across workers. This count holds even when a lost le
 database forget a job that is still running here.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
-
-import anyio
 
 from queuety_async.limits.demands import Demand, is_group_slot
 
@@ -16,24 +15,24 @@ Work = Callable[[], Awaitable[Any]]
 
 class GroupSemaphores:
     def __init__(self) -> None:
-        self._semaphores: dict[Demand, anyio.Semaphore] = {}
+        self._semaphores: dict[Demand, asyncio.Semaphore] = {}
         self._users: dict[Demand, int] = {}
 
     def run(self, demands: Sequence[Demand], work: Work) -> Awaitable[Any]:
         """Call `work` within the groups among these demands, taken in one order by every job."""
-        groups = sorted(filter(is_group_slot, demands), key=lambda demand: demand.gate)
-        return self._within(groups, work)
+        groups = [demand for demand in demands if is_group_slot(demand)]
+        if len(groups) > 1:
+            groups.sort(key=lambda demand: demand.gate)
+        return self._within(groups, work) if groups else work()
 
     async def _within(self, groups: Sequence[Demand], work: Work) -> Any:
-        if not groups:
-            return await work()
         group = groups[0]
         if (semaphore := self._semaphores.get(group)) is None:
-            semaphore = self._semaphores[group] = anyio.Semaphore(group.limit, fast_acquire=True)
+            semaphore = self._semaphores[group] = asyncio.Semaphore(group.limit)
         self._users[group] = self._users.get(group, 0) + 1
         try:
             async with semaphore:
-                return await self._within(groups[1:], work)
+                return await (self._within(groups[1:], work) if groups[1:] else work())
         finally:
             if users := self._users.pop(group) - 1:
                 self._users[group] = users

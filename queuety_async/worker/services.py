@@ -56,7 +56,7 @@ class Services:
         on_error: OnError | None,
     ) -> None:
         self.runtime, self.database = runtime, database
-        self.changes = 0  # the units of work that changed a job
+        self.changes = 0  # counts what may have made a job ready
         self._state, self._flushing, self._on_error = state, flushing, on_error
         settings = runtime.settings
 
@@ -167,12 +167,16 @@ class Services:
             attempt.row.watched or report.note or attempt.committed
         ):
             return self.fetcher.complete(attempt, report)
+        if type(report) is not Released:
+            self.slots.vacate(attempt)
+            self.fetcher.look_for_jobs()
         self.refer(attempt, report)
 
     def refer(self, attempt: Attempt, report: Report) -> None:
         self.completer.report(attempt, report)
 
     def released(self, gates: Iterable[str]) -> None:
+        self.changes += 1
         self.promoter.review(gates)
 
     def committed(self, unit: UnitOfWork, findings: Findings | None = None) -> None:

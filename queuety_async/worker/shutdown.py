@@ -53,9 +53,12 @@ class Shutdown:
         cancellable = [attempt for attempt in running if not attempt.definition.threaded]
         services.runner.interrupt(cancellable, Interruption.STOPPING)
         await services.until(lambda: not running and not services.notices.hooks, _UNWINDING)
-        await services.until(
-            lambda: services.slots.held <= running and not services.fetcher.under_way, _LAST_WRITES
-        )
+
+        def has_written_all() -> bool:
+            is_quiet = services.promoter.is_idle and not services.fetcher.under_way
+            return is_quiet and services.slots.held <= running
+
+        await services.until(has_written_all, _LAST_WRITES)
 
     async def _sign_off(self, services: Services) -> None:
         self.stragglers = list(services.runner.running)

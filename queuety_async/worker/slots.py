@@ -8,6 +8,7 @@ from queuety_async.worker.attempt import Attempt
 
 #: A worker claims no more while the payloads that it holds are this large.
 MAX_HELD_BYTES = 256 * 1024 * 1024
+_OVERLAP_FROM = 40
 
 
 class Slots:
@@ -18,6 +19,9 @@ class Slots:
         self.suspect: Attempt | None = None
         self.emptied = asyncio.Event()
         self._units = self._bytes = 0
+        self._reported = 0  # jobs that have ended, and are with the completer
+        # Claims go on while their outcomes are written, unless the worker is meant to hold few.
+        self._overlap = concurrency if concurrency >= _OVERLAP_FROM else 0
         self._abandoned = False
         self._last_cost = 1
         self._saving_up_for = 0  # a job that did not fit; nothing is claimed until it would
@@ -30,7 +34,7 @@ class Slots:
         """How many jobs to claim, given that `leaving` of those held are being completed."""
         if self._bytes >= MAX_HELD_BYTES:
             return 0
-        room = self.concurrency - len(self.held) + leaving
+        room = self.concurrency - len(self.held) + leaving + min(self._reported, self._overlap)
         if self.cost_budget is None:
             return room
         free = self.cost_budget - self._units
@@ -42,6 +46,11 @@ class Slots:
     def hold(self, attempts: Collection[Attempt]) -> None:
         self.held.update(attempts)
         self._bytes += sum([len(attempt.row.payload) for attempt in attempts])
+
+    def vacate(self, attempt: Attempt) -> None:
+        """Let another job have the slot of one that has ended, though it is still held."""
+        attempt.has_vacated = True
+        self._reported += 1
 
     def reserve(self, attempt: Attempt) -> bool:
         """Take what a prepared job needs of this worker, if that can be had now."""
@@ -68,6 +77,8 @@ class Slots:
         """True if jobs that were passed over can now be claimed."""
         if self.cost_budget is not None:
             self._units -= sum(attempt.cost for attempt in attempts)
+        if self._reported:
+            self._reported -= sum([attempt.has_vacated for attempt in attempts])
         self.held.difference_update(attempts)
         self._bytes -= sum([len(attempt.row.payload) for attempt in attempts])
         if not self.held:

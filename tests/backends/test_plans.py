@@ -2,39 +2,50 @@
 
 import pytest
 
+from queuety_async.admin.overview import limits
 from queuety_async.storage.backends import storage_for
-from queuety_async.storage.jobs import Ending, JobQuery
-from queuety_async.storage.records import Hold, Link, among
-from queuety_async.testing.conformance.fixtures import claim, enlist, job
+from queuety_async.storage.jobs import Admissions, Ending, GateUse, JobQuery, Start
+from queuety_async.storage.records import Charge, Link, among
+from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
+from queuety_async.testing.conformance.fixtures import WORKER, claim, enlist, job, twins
 
 CROWD = 4000
 
 
 async def hot_calls(storage):
     (parent,) = await storage.enqueue([job(fingerprint=-1, priority=3)])
-    await storage.write(lambda tx: tx.insert_unique([job(fingerprint=-2)], "finished"))
+    await twins(storage, [-2], "finished")
     claimed = (await storage.exchange({}, claim(10))).claimed
-    await storage.exchange({row.id: None for row in claimed[1:]}, claim(10))
+    await storage.enqueue([job(priority=3, gated=True)])
+    reserved, *plain = (await storage.exchange({}, claim(10))).claimed
+    done = {row.id: None for row in [*claimed[1:], *plain]}
+    use = GateUse({reserved.id: 1}, 10**9, window=9000)
+    await storage.exchange(done, claim(0), Admissions([Start(reserved.id, 3, None)], {"rate": use}))
+    await storage.exchange({reserved.id: None}, claim(0, token=CLAIMS_BETWEEN_SWEEPS))
 
-    async def ledger_round(tx):
+    async def unit_of_work(tx):
         states = await tx.load(among("id", [parent]))
         await tx.due(10)
-        await tx.usage(["gate 1"])
+        await tx.held_by(WORKER)
+        await tx.lock_gates(["gate 1", "rate"])
+        await tx.expire_charges(["rate"], await tx.now(), 100)
         await tx.heads({"gate 1": 3})
-        await tx.take(Hold, among("job_id", [parent]))
         await tx.take(Link, among("needs_id", [parent]), among("broken", [0]), limit=100)
         await tx.save(states)
+        await tx.now()
         await tx.archive([Ending(parent, "buried", 1, 3, 0, None, None)])
 
     async def look(tx):
         await tx.next_due()
+        await limits(tx, None)
+        await tx.gates_in_use("unfit:")
         await tx.ready_queues()
         await tx.summaries([parent])
         await tx.jobs(JobQuery(10))
         await tx.jobs(JobQuery(10, status="buried"))
         await tx.jobs(JobQuery(10, parent_id=parent))
 
-    await storage.write(ledger_round)
+    await storage.write(unit_of_work)
     await storage.read(look)
 
 
@@ -45,7 +56,7 @@ async def crowded(database):
     await storage.migrate()
     await enlist(storage)
     if database.backend == "postgres":
-        for table in ("jobs", "history", "holds", "links"):
+        for table in ("jobs", "history", "gates", "charges", "claims", "links"):
             await database.sql(f"alter table {{{table}}} set (autovacuum_enabled = off)")
             await database.sql(f"analyze {{{table}}}")
     for _ in range(6):
@@ -56,7 +67,7 @@ async def crowded(database):
     await storage.enqueue([job(stage="scheduled", delay=9000) for _ in range(CROWD)])
     await storage.enqueue([job(stage="parked", gate=f"gate {n % 4}") for n in range(CROWD)])
     await storage.enqueue([job(fingerprint=n) for n in range(CROWD)])
-    await storage.write(lambda tx: tx.put([Hold(f"g{n}", 1, 1, -n) for n in range(CROWD)]))
+    await storage.write(lambda tx: tx.put([Charge("rate", 1, 5e9)] * CROWD))
     await storage.write(lambda tx: tx.put([Link(-n, -n) for n in range(CROWD)]))
     await hot_calls(storage)
     yield storage
@@ -64,10 +75,15 @@ async def crowded(database):
 
 
 async def postgres_rows_read(database, storage):
-    async def rows_read():
+    async def publish(pool):
         # The statistics of a session are published when it asks, or at once when it ends.
-        await storage._pool.run(lambda session: session.script("select pg_stat_force_next_flush()"))
-        await storage._pool.run(lambda session: session.script("select"))
+        for session in pool._idle:
+            await session.script("select pg_stat_force_next_flush()")
+            await session.script("select")
+
+    async def rows_read():
+        await publish(storage._pool)
+        await storage._thread.run(publish(storage._thread_pool))
         ((rows,),) = await database.sql(
             "select sum(pg_stat_get_tuples_returned(oid)) from pg_class "
             f"where relnamespace = '{database.schema}'::regnamespace"
@@ -75,9 +91,7 @@ async def postgres_rows_read(database, storage):
         return rows
 
     await storage._wakeups.close()
-    storage._wakeups.committed = lambda topics, notified=False: None  # so one session does it all
-    for session in storage._pool._idle:
-        await session.script("select pg_stat_force_next_flush()")
+    storage._wakeups.committed = lambda topics, notified=False: None  # so no session is in use
     before = await rows_read()
     await hot_calls(storage)
     return await rows_read() - before

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
+from enum import Enum
+from typing import Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 from zoneinfo import ZoneInfo
 
+import msgspec
 import numpy
 import pydantic
 from pydantic import AliasChoices, AliasPath, BaseModel, Field
@@ -110,6 +112,33 @@ class Query(TypedDict):
     text: str
 
 
+class Kind(Enum):
+    CAT = "cat"
+
+
+@dataclass
+class Marked:
+    kind: Literal[Kind.CAT]
+
+
+class Sparse(TypedDict):
+    text: "str"
+    limit: "NotRequired[int]"
+
+
+class Lowered(BaseModel):
+    pet: Cat | Dog | pydantic.HttpUrl
+
+    @pydantic.field_validator("pet", mode="before")
+    @classmethod
+    def lower(cls, pet):
+        return pet if isinstance(pet, str) else {key.lower(): value for key, value in pet.items()}
+
+
+class Options(msgspec.Struct):
+    tenant: str
+
+
 REPEATED_HOUR = datetime(2030, 10, 27, 1, 30, tzinfo=ZoneInfo("Europe/London"), fold=1)
 
 # Each arrives equal and with its class.
@@ -122,7 +151,12 @@ ARRIVING = [
     (PaidModel | RefundedModel, RefundedModel(order=7)),
     (Paid | PaidModel, PaidModel(order=7)),
     (Paid | dict[str, int], Paid(7)),
-    (Paid | dict[str, int], {"other": 7}),
+    (Paid | dict[str, int], {"order": 7}),
+    (Marked, Marked(Kind.CAT)),
+    (tuple[Sparse, PaidModel], ({"text": "a"}, PaidModel(order=1))),
+    (Lowered, Lowered(pet={"KIND": "dog"})),
+    (Lowered, Lowered(pet="https://example.com")),
+    (Options | None, Options("acme")),
     (Paid | Query, {"text": "a"}),
     (Span | Size, Size(1, 2)),
     (list[Paid | Refunded], [Refunded(1), Paid(2)]),

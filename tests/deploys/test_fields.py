@@ -108,3 +108,37 @@ async def test_jobs_above_every_worker_s_budget_wait_for_a_larger_one(app):
             await reaches(app, first, "completed")
     await app.flush()
     assert await counts(app) == {"completed": 20}
+
+
+RECORD = """
+import msgspec, pydantic
+
+class Patch({base}):
+    name: str | None = None
+    {more}
+
+@dataclass
+class Apply(Job):
+    patches: list[Patch]
+
+    async def handle(self):
+        ran.extend(self.patches)
+"""
+
+
+async def test_an_unknown_field_of_a_struct_is_not_dropped(app, shop):
+    new = shop.deploy(RECORD.format(base="msgspec.Struct", more="dry_run: bool = False"))
+    job_id = await new.Apply.dispatch([new.Patch("n", True)])
+    shop.deploy(RECORD.format(base="msgspec.Struct", more=""))
+    await app.flush()
+    assert "the field 'patches.dry_run'" in await app.explain(job_id)
+
+
+async def test_a_renamed_field_that_was_not_set_stays_so(app, shop):
+    old = shop.deploy(RECORD.format(base="pydantic.BaseModel", more="mail: str | None = None"))
+    await old.Apply.dispatch([old.Patch(name="n"), old.Patch(mail="m")])
+    renamed = "email: str | None = pydantic.Field(None, validation_alias='mail')"
+    shop.deploy(RECORD.format(base="pydantic.BaseModel", more=renamed))
+    await app.flush()
+    dumped = [patch.model_dump(exclude_unset=True) for patch in shop.ran]
+    assert dumped == [{"name": "n"}, {"email": "m"}]

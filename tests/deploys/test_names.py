@@ -86,3 +86,25 @@ def test_a_script_s_job_is_run_by_a_worker_that_imports_its_file(
     python(file, cwd=tmp_path / run_in, env=database.env)
     flush = "-m", "queuety_cli", "flush", "--app", f"{module}:app"
     assert "hello" in python(*flush, cwd=tmp_path / work_in, env=database.env)
+
+
+async def test_a_worker_whose_factory_had_other_arguments_leaves_the_job(app, shop):
+    source = """
+        def make(action):
+            class Act(Job):
+                async def handle(self):
+                    ran.append(action)
+            return Act
+    """
+    archive = await app.dispatch(shop.deploy(source).make("archive")())
+    delete = await app.dispatch(shop.deploy(source).make("delete")())
+    assert (await app.get(archive)).handler != (await app.get(delete)).handler
+
+
+def test_a_file_of_the_same_name_in_another_folder_does_not_run_a_script_s_job(database, tmp_path):
+    for folder in ("billing", "reports"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "jobs.py").write_text(textwrap.dedent(SCRIPT))
+    python("jobs.py", cwd=tmp_path / "billing", env=database.env)
+    flush = "-m", "queuety_cli", "flush", "--app", "reports.jobs:app"
+    assert "hello" not in python(*flush, cwd=tmp_path, env=database.env)

@@ -100,18 +100,21 @@ async def test_a_job_held_by_one_that_ends_before_the_commit_starts_after_it(dat
 
 
 @pytest.mark.parametrize("first_commits", [False, True])
-async def test_two_transactions_with_the_same_unique_job_leave_one(
+async def test_two_transactions_with_the_same_unique_job_leave_one_run(
     app, database, connect, first_commits
 ):
     first, second = await connect(), await connect()
-    await app.dispatch("work").unique().using(first.connection)
+    ids = [await app.dispatch("work").unique().using(first.connection)]
     rival = asyncio.create_task(app.dispatch("work").unique().using(second.connection))
-    _, waiting = await asyncio.wait([rival], timeout=0.05)
-    assert waiting
+    if database.backend == "postgres":  # SQLite has one writer
+        await rival
     await (first.commit() if first_commits else first.rollback())
-    job_id = await rival
+    ids = [*ids * first_commits, await rival]
     await second.commit()
-    assert [job.id for job in await app.jobs()] == [job_id]
+    app.register("work", lambda payload: "done")
+    assert await app.flush() == 1
+    assert [await app.result(job_id) for job_id in ids] == ["done"] * len(ids)
+    assert await counts(app) == {"completed": 1}
 
 
 async def test_a_savepoint_that_is_rolled_back_takes_its_job_with_it(app, engine, orders):

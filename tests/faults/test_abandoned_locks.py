@@ -1,25 +1,29 @@
 """Locks that a frozen or unreachable process has left on the server."""
 
 import asyncio
+import threading
 
 import pytest
 
 from tests.support.proxy import Proxy
-from tests.support.queues import Database
+from tests.support.queues import Database, eventually
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("preparing", [False, True], ids=["between statements", "within one"])
-async def test_a_process_that_vanishes_while_coordinating_holds_nobody_up(
+async def test_a_process_that_vanishes_in_a_transaction_holds_nobody_up(
     own_postgres, server, preparing
 ):
-    vanished = asyncio.Event()
+    vanished = threading.Event()
+
+    loop = asyncio.get_running_loop()
 
     async def vanish(tx):
+        await tx.lock_gates(["group:one"])
         if preparing:  # the server now waits for the rest, and does not count that as idling
             await tx.session.connection.prepare("select $1::integer")
-        proxy.silence()
+        loop.call_soon_threadsafe(proxy.silence)
         vanished.set()
         await asyncio.Future()
 
@@ -29,8 +33,8 @@ async def test_a_process_that_vanishes_while_coordinating_holds_nobody_up(
         Database("postgres", proxy.url).app() as distant,
     ):
         app.register("work", lambda payload: "done")
-        holder = asyncio.create_task(distant._runtime.database.storage.coordinate(vanish))
-        await vanished.wait()
+        holder = asyncio.create_task(distant._runtime.database.storage.write(vanish))
+        await eventually(vanished.is_set)
         try:
             async with asyncio.timeout(25), app.worker():
                 job_id = await app.dispatch("work").concurrency_group("one", 1)

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -316,6 +316,7 @@ def explore(database, examples):
             max_examples=examples,
             stateful_step_count=50,
             derandomize=True,
+            phases=[Phase.generate],  # shrinking a failure would outlast the timeout
             database=None,
             deadline=None,
             suppress_health_check=list(HealthCheck),

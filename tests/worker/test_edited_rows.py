@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from queuety_async.testing.conformance.fixtures import take
 from tests.support.queues import eventually, reaches
 
 
@@ -96,8 +97,8 @@ async def test_a_worker_whose_row_is_deleted_gives_up_its_jobs_and_joins_again(d
 
 async def test_a_dead_workers_unreadable_row_does_not_stop_its_recovery(app, database, seen):
     job_id = await app.dispatch("note")
-    await database.sql("insert into {workers} values (7, 0, 'gone', 1, 0, 0, 0, 'not json')")
-    await database.sql("update {jobs} set worker_id = 7, token = 1")
+    await take(app._runtime.database.storage, queues=["default"])
+    await database.sql("update {workers} set manifest = 'not json'")
 
     await app.flush()
 
@@ -106,8 +107,8 @@ async def test_a_dead_workers_unreadable_row_does_not_stop_its_recovery(app, dat
 
 async def test_recover_finds_the_jobs_of_a_dead_worker_whose_row_was_deleted(app, database, seen):
     job_id = await app.dispatch("note")
-    await database.sql("update {jobs} set worker_id = 7, token = 1, status = 'processing'")
-    await app.recount()
+    await take(app._runtime.database.storage, queues=["default"], plain=["note"])
+    await database.sql("delete from {workers}")
 
     assert await app.recover() == 1
 

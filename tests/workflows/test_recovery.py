@@ -234,3 +234,21 @@ async def test_a_signal_for_one_step_cannot_answer_the_next(app):
     await app.signal(job_id, "ok", "second", step=2)
     await app.flush()
     assert await app.result(job_id) == ["first", "second"]
+
+
+async def test_a_compensating_workflow_that_got_part_of_the_way_counts(app):
+    async def undo(self):
+        await self.run(Echo("release"))
+        await self.run(Echo("mail"))
+
+    async def main(self):
+        try:
+            await self.run(Echo("charge"))
+        except JobFailed:
+            await self.run_all([scripted(undo)], return_exceptions=True)
+            raise
+
+    broken.update(["charge", "mail"])
+    job_id = await flushed(app, main)
+    with pytest.raises(InvalidState, match="from_step"):
+        await app.retry(job_id)

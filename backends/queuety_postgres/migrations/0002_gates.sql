@@ -22,6 +22,7 @@ create table queuety.gates (
     capacity bigint not null default 0,
     parked bigint not null default 0,
     has_line integer not null default 0,
+    has_lapsed integer not null default 0,
     frees_at float8,
     review_at float8,
     kept_for bigint,
@@ -136,8 +137,8 @@ begin
         ), closed as (
             select i from uses group by i
             having max(units) >= 0 and (
-                select used + sum(units) + (max(units) = 0)::integer > limits[i]
-                    or has_line = 1 and newcomers[i]
+                select used + sum(units)::bigint + (max(units) = 0)::integer > limits[i]
+                    or has_line = 1 and newcomers[i] or has_lapsed = 1
                 from queuety.gates where name = names[i]
             )
         ), refused as materialized (
@@ -145,7 +146,7 @@ begin
                 select job from uses where units >= 0 and i = any(array(select i from closed))
             ) as jobs
         ), changes as (
-            select i, sum(units) as change, min(units) < 0 as releases, max(units) >= 0 as starts
+            select i, sum(units)::bigint as change, min(units) < 0 as releases, max(units) >= 0 as starts
             from uses, refused where job <> all(jobs) group by i
         ), charged as (
             insert into queuety.charges (gate, units, expires_at)

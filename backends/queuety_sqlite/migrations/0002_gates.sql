@@ -23,6 +23,7 @@ create table queuety_gates (
     capacity integer not null default 0,
     parked integer not null default 0,
     has_line integer not null default 0,
+    has_lapsed integer not null default 0,
     frees_at real,
     review_at real,
     kept_for integer,

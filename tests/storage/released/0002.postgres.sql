@@ -39,8 +39,8 @@ begin
         ), closed as (
             select i from uses group by i
             having max(units) >= 0 and (
-                select used + sum(units) + (max(units) = 0)::integer > limits[i]
-                    or has_line = 1 and newcomers[i]
+                select used + sum(units)::bigint + (max(units) = 0)::integer > limits[i]
+                    or has_line = 1 and newcomers[i] or has_lapsed = 1
                 from "released_sample".gates where name = names[i]
             )
         ), refused as materialized (
@@ -48,7 +48,7 @@ begin
                 select job from uses where units >= 0 and i = any(array(select i from closed))
             ) as jobs
         ), changes as (
-            select i, sum(units) as change, min(units) < 0 as releases, max(units) >= 0 as starts
+            select i, sum(units)::bigint as change, min(units) < 0 as releases, max(units) >= 0 as starts
             from uses, refused where job <> all(jobs) group by i
         ), charged as (
             insert into "released_sample".charges (gate, units, expires_at)
@@ -327,6 +327,7 @@ CREATE TABLE released_sample.gates (
     capacity bigint DEFAULT 0 NOT NULL,
     parked bigint DEFAULT 0 NOT NULL,
     has_line integer DEFAULT 0 NOT NULL,
+    has_lapsed integer DEFAULT 0 NOT NULL,
     frees_at double precision,
     review_at double precision,
     kept_for bigint,
@@ -512,14 +513,14 @@ CREATE TABLE released_sample.workflows (
     rewinds integer NOT NULL
 );
 
-INSERT INTO released_sample.claims VALUES (2426709741589552, '{1,2,3}');
-INSERT INTO released_sample.claims VALUES (2426709741589552, '{4}');
-INSERT INTO released_sample.claims VALUES (2426709741589552, '{3}');
+INSERT INTO released_sample.claims VALUES (2852565281712514, '{1,2,3}');
+INSERT INTO released_sample.claims VALUES (2852565281712514, '{4}');
+INSERT INTO released_sample.claims VALUES (2852565281712514, '{3}');
 INSERT INTO released_sample.claims VALUES (1, '{6}');
 
-INSERT INTO released_sample.clock_shift VALUES (901274.0353980064);
+INSERT INTO released_sample.clock_shift VALUES (900079.341438055);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.054594, 'Bury', 'negative', 'Traceback (most recent call last):
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.064738, 'Bury', 'negative', 'Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 83, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -528,33 +529,33 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.054594, 'Bury',
 queuety_async.definitions.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.027423699999417295,"buckets":{"-25":1,"-40":1,"-24":1}},"wait":{"seconds":0.043871164321899414,"buckets":{"-22":2,"-34":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.021151210999960313,"buckets":{"-22":1,"-41":1}},"wait":{"seconds":0.02407217025756836,"buckets":{"-22":1,"-32":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.027423699999417295,"buckets":{"-25":1,"-40":1,"-24":1}},"wait":{"seconds":0.043871164321899414,"buckets":{"-22":2,"-34":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.021151210999960313,"buckets":{"-22":1,"-41":1}},"wait":{"seconds":0.02407217025756836,"buckets":{"-22":1,"-32":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.048913785998593085,"buckets":{"-21":2,"-35":1}},"wait":{"seconds":0.04628324508666992,"buckets":{"-22":2,"-31":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.03334737000022869,"buckets":{"-19":1,"-38":1}},"wait":{"seconds":0.02614593505859375,"buckets":{"-22":1,"-30":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.048913785998593085,"buckets":{"-21":2,"-35":1}},"wait":{"seconds":0.04628324508666992,"buckets":{"-22":2,"-31":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.03334737000022869,"buckets":{"-19":1,"-38":1}},"wait":{"seconds":0.02614593505859375,"buckets":{"-22":1,"-30":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.011976, 1800000000.011976, 1800000000.032648, 1800000000.050564, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.011976, 1800000000.011976, 1800000000.032648, 1800000000.058735, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.063034, 1800000000.063034, 1800000000.065561, 1800000000.069846, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true}', NULL, '2', NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.08389, 1800000000.08389, NULL, 1800000000.085375, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.013463, 1800000000.013463, 1800000000.034387, 1800000000.061245, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.013463, 1800000000.013463, 1800000000.034387, 1800000000.078175, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.078574, 1800000000.078574, 1800000000.083009, 1800000000.091387, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true}', NULL, '2', NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.1072152, 1800000000.1072152, NULL, 1800000000.109277, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.011976, 1800000000.06716, 1800000000.07056, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.085936, 1800000000.085936, 1800000000.0869591, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.088296, 1800000000.088296, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.094721, 1800000600.094721, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.097615, 1800000000.097615, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.098507, 1800000000.098507, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.098507, 1800000000.098507, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.099861, 1800000000.099861, NULL, 1800000000.099861, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.099861, 1800000000.099861, NULL, 1800000000.099861, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.099861, 1800000000.099861, NULL, 1800000000.099861, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.013463, 1800000000.0871332, 1800000000.092355, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.109863, 1800000000.109863, 1800000000.111083, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.118566, 1800000000.118566, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.119643, 1800000600.119643, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.122914, 1800000000.122914, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.125818, 1800000000.125818, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.125818, 1800000000.125818, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.12725, 1800000000.12725, NULL, 1800000000.12725, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.12725, 1800000000.12725, NULL, 1800000000.12725, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.12725, 1800000000.12725, NULL, 1800000000.12725, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
 
 INSERT INTO released_sample.line_tallies VALUES ('group:one', 2, 1);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 21:38:45.872567+00', NULL);
-INSERT INTO released_sample.migrations VALUES (2, '2027-01-04 21:38:45.872567+00', 2);
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 21:58:40.604826+00', NULL);
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-04 21:58:40.604826+00', 2);
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -565,13 +566,8 @@ INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
 INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL);
 INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 0, 1, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 2, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 1, 1, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
