@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 LOCK_WAIT = 5.0
 _LOCK_RETRY = 0.001  # SQLite's own busy handler backs off to 100 ms and starves under contention
+_LONG_TRANSACTION = 0.02
 
 
 class Connection(aiosqlite.Connection):
@@ -31,6 +32,7 @@ class Connection(aiosqlite.Connection):
         self._database = database
         self._in_use = threading.Lock()
         self._data_version = 0
+        self._next_turn = 0.0
         self._thread.daemon = True  # a script that never closes its app must still exit
 
     async def call(self, work: Callable[[sqlite3.Connection], T], wait: float = LOCK_WAIT) -> T:
@@ -39,9 +41,14 @@ class Connection(aiosqlite.Connection):
 
     async def transact(self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
         def transaction(database: sqlite3.Connection) -> T:
+            if (pause := self._next_turn - time.monotonic()) > 0:
+                time.sleep(pause)
             database.execute(begin)
+            began = time.monotonic()
             result = work(database)
             database.commit()
+            if (now := time.monotonic()) - began > _LONG_TRANSACTION:
+                self._next_turn = now + 3 * _LOCK_RETRY  # or no other process would find a gap
             return result
 
         return await self.call(transaction)

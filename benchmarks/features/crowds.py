@@ -1,4 +1,4 @@
-"""Jobs that cannot run yet must not slow those that can; and limits must not be slow."""
+"""Jobs that cannot run yet must not slow those that can."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,6 @@ from benchmarks.features.kit import (
     Figure,
     Figures,
     control,
-    drain,
     fill,
     pick_up,
     plain,
@@ -90,18 +89,9 @@ async def sleeping(app: Queuety) -> None:
     await app.flush()
 
 
-async def groups(url: str) -> Figures:
-    async with Queuety(url) as app:
-        mixed = await drain(app, (Tenant(n % 200, 5) for n in range(20_000)))
-        yield Figure("20,000 jobs over 200 groups of 5, interleaved", mixed, "jobs/s")
-        runs = await drain(app, (Tenant(n // 100, 5) for n in range(20_000)))
-        yield Figure("20,000 jobs over 200 groups of 5, a group at a time", runs, "jobs/s")
-
-
 SCENARIOS = {
     "held": partial(beside, "held in 10,000 full groups", held),
     "delayed": partial(beside, "delayed", delayed),
     "dependent": partial(beside, "waiting on a parent", dependent),
     "sleeping": partial(beside, "sleeping workflows", sleeping),
-    "groups": groups,
 }

@@ -8,13 +8,24 @@ from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks import machine
 from benchmarks.databases import Databases
-from benchmarks.features import commands, crowds, flows, limited, links, processes, scale, wide
+from benchmarks.features import (
+    commands,
+    crowds,
+    flows,
+    isolation,
+    limited,
+    links,
+    processes,
+    scale,
+    wide,
+)
 from benchmarks.features.kit import Figure, Scenario
 
 SCENARIOS: dict[str, Scenario] = {
     **crowds.SCENARIOS,
     **flows.SCENARIOS,
     **limited.SCENARIOS,
+    **isolation.SCENARIOS,
     **processes.SCENARIOS,
     **scale.SCENARIOS,
     **wide.SCENARIOS,
