@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import pytest
 
 from queuety_async import Job, Middleware, current_job
+from queuety_async.errors import Contended
 from queuety_async.middleware import WithoutOverlapping
 from queuety_async.transitions import steps
+from queuety_async.transitions.commit import commit_once
 from queuety_async.worker import slots
 from queuety_async.worker.fetcher import BATCH_BYTES
 from tests.support.latches import Latch, explained, fail, noop
@@ -156,3 +158,20 @@ async def test_held_jobs_are_counted_before_and_after_a_worker_folds_them_in(app
         latch.open()
         await app.result(ids[-2])
     assert await app.limits() == []
+
+
+async def test_a_lock_that_is_out_of_order_is_not_waited_for(postgres_database):
+    async def load_in_two_goes(unit):
+        await unit.load([first])
+        await unit.load([second])
+
+    async with postgres_database.app() as app:
+        first, second = await app.batch([{"handler": "job"}] * 2)
+        locker = await postgres_database.connect()
+        jobs = postgres_database.table("jobs")
+        await locker.execute(f"begin; select from {jobs} where id = {second} for update")
+        try:
+            with pytest.raises(Contended, match="could not obtain lock"):
+                await commit_once(app._runtime.database, load_in_two_goes)
+        finally:
+            await locker.close()
