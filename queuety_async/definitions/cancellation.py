@@ -18,7 +18,7 @@ class HandlerScope:
     def __enter__(self) -> Self:
         self._fail_after = anyio.fail_after(None)
         self._outer = self._fail_after.__enter__()
-        self._inner = anyio.CancelScope().__enter__()
+        self._inner = type(self._outer)().__enter__()  # spares a second search for the event loop
         return self
 
     def __exit__(self, *exception: Any) -> None:

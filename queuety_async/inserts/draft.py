@@ -1,12 +1,14 @@
 """A request as its app has completed it: the row to insert, and what storing it involves."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from queuety_async.limits.demands import Demand
 from queuety_async.storage.jobs import NewJob, Stage
+
+_NEAR = 500  # jobs this close in a batch are likely to be claimed together
 
 
 class Draft(Struct, array_like=True, gc=False):
@@ -33,18 +35,24 @@ def line_up(drafts: Sequence[Draft]) -> None:
 
     Those that stay ready stand in the same line. When a worker takes one, it looks at the rest.
     """
-    lined = [
-        (drafted.job, drafted.demand)
-        for drafted in drafts
-        if drafted.demand and not drafted.unique and drafted.job.stage == Stage.READY
-    ]
-    asked_for: Counter[tuple[str, str]] = Counter()
-    overflowing = set()
-    for job, demand in lined:
-        asked_for[demand.gate, job.queue] += demand.units
-        if asked_for[demand.gate, job.queue] > demand.limit:
-            job.stage = Stage.PARKED.value
-            overflowing.add(demand.gate)
-    for job, demand in lined:
-        if demand.gate in overflowing:
+    lines: defaultdict[tuple[str, str], list[tuple[int, NewJob, Demand]]] = defaultdict(list)
+    for position, drafted in enumerate(drafts):
+        if drafted.demand and not drafted.unique and drafted.job.stage == Stage.READY:
+            lines[drafted.demand.gate, drafted.job.queue].append(
+                (position, drafted.job, drafted.demand)
+            )
+    for line in lines.values():
+        if not _will_queue_up(line):
+            continue
+        units = 0
+        for _, job, demand in line:
             job.gate, job.need, job.gated = demand.gate, demand.need, True
+            if (units := units + demand.units) > demand.limit:
+                job.stage = Stage.PARKED.value
+
+
+def _will_queue_up(line: Sequence[tuple[int, NewJob, Demand]]) -> bool:
+    """Jobs that lie far apart seldom run together, and parking costs more than it would save."""
+    (first, _, demand), last = line[0], line[-1][0]
+    together = 1 if demand.window else min(_NEAR / (last - first + 1), 1)
+    return together * sum(demand.units for _, _, demand in line) > demand.limit
