@@ -9,6 +9,8 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from queuety_async.errors import StorageUnavailable
+
 T = TypeVar("T")
 
 
@@ -35,7 +37,12 @@ class LoopThread:
             return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
-        return await asyncio.wrap_future(self.start_task(work))
+        try:
+            return await asyncio.wrap_future(self.start_task(work))
+        except asyncio.CancelledError:
+            if (caller := asyncio.current_task()) is None or caller.cancelling():
+                raise
+            raise StorageUnavailable("the app was closed", maybe_stored=True) from None
 
     async def stop(self) -> None:
         """Cancel its tasks, and wait for them to end."""

@@ -19,7 +19,7 @@ from queuety_async.dashboard import create_app
 
 FILTERS = ("status=pending", "status=processing", "status=buried", "queue=rare", "meta=tenant=a")
 PAGES = ("/", "/jobs", *(f"/jobs?{one}" for one in FILTERS), "/jobs/1", "/workers", "/schedules")
-BOOKKEEPING = ("tallies", "holds", "alarms", "links", "notices", "figures")
+BOOKKEEPING = ("tallies", "gates", "charges", "claims", "alarms", "links", "notices", "figures")
 
 
 @dataclass

@@ -25,7 +25,7 @@ PROGRAM = "queuety-async"
 )
 @click.version_option(package_name=PROGRAM)
 def group() -> None:
-    """Run, watch and steer a job queue."""
+    """Run, watch and manage a job queue."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -6,7 +6,7 @@ from queuety_async.admin.workflows import awaited_by
 from queuety_async.limits.demands import UNFIT, Demand, describe, is_snooze, read_unfit
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Link, Pause, among
+from queuety_async.storage.records import Gate, Link, Pause, among
 from queuety_async.transitions.worker_info import live_workers
 
 
@@ -43,9 +43,10 @@ async def _own_reason(tx: Transaction, job: JobState, now: float) -> str | None:
     if job.stage == Stage.UNRESOLVED:
         return "is unique, and waits for a worker to see whether it has a twin"
     if job.stage == Stage.PARKED and job.gate is not None:
-        used = sum(gate.used for gate in await tx.usage([job.gate]))
+        gate, *_ = await tx.usage([job.gate]) or [Gate(job.gate)]
+        kept = f", and room kept for job {gate.kept_for}" if gate.kept_for else ""
         limit = Demand.remembered(job.gate, job.need).limit
-        fullness = "" if is_snooze(job.gate) else f" ({used} of {limit} in use)"
+        fullness = "" if is_snooze(job.gate) else f" ({gate.used} of {limit} in use{kept})"
         return f"is held by {describe(job.gate)}{fullness}"
     return None
 

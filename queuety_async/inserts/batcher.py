@@ -1,4 +1,4 @@
-"""Where drafts wait for a commit of the queue's own, which concurrent dispatches share."""
+"""Inserts the drafts of concurrent dispatches in shared commits."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence

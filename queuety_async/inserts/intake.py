@@ -1,4 +1,4 @@
-"""A batch's drafts as they are made. What they turn out to be decides how they are stored."""
+"""Reads a batch's drafts lazily. Their number and kind decide how the batch is stored."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ class Intake:
         return self._all_plain and not self._exhausted
 
     def plain_parts(self) -> Iterator[list[NewJob]]:
-        """For a backend that can store one part while the next is made."""
+        """Yield the jobs in parts, for a backend that stores one while the next is made."""
         given = 0
         while given < len(self._drafts):
             if not self._all_plain or self._is_full():

@@ -25,7 +25,7 @@ class Endings:
         self._watching: asyncio.Task[None] | None = None
 
     async def wait(self, job_id: int) -> StoredJob | None:
-        """The job once it is in history, or None if there is no such job."""
+        """Return the job once it is in history, or None if there is no such job."""
         future: asyncio.Future[StoredJob | None] = asyncio.get_running_loop().create_future()
         waiters = self._waiters.setdefault(job_id, [])
         waiters.append(future)

@@ -42,7 +42,7 @@ class Tallies:
 
 
 async def _fold(tx: Transaction) -> bool:
-    """Whether there is more to gain."""
+    """Sum a batch of tallies. Return whether another batch would shrink the table further."""
     tallies = await tx.take(Tally, limit=_FOLD_LIMIT)
     groups: defaultdict[tuple[str, str], list[tuple[int, ...]]] = defaultdict(list)
     for tally in tallies:

@@ -24,6 +24,7 @@ Work = Callable[[UnitOfWork], Awaitable[T]]
 
 _DUE_BATCH = 1000
 _ALARM_BATCH = 100
+_PARENTS_AT_ONCE = 1000
 
 
 async def commit_once(
@@ -59,13 +60,18 @@ async def commit_fully(database: Database, work: Work[T], turn: Turn | None = No
     """Also see a cascade that is too long for one transaction to its end."""
     answer, unit = await commit(database, work, turn)
 
+    parents, workflows = unit.unfinished_parents, unit.unfinished_workflows
+
     async def carry_on(following: UnitOfWork) -> None:
         following.locks.next(Rank.OTHER_JOBS)
-        following.ended_parents.update(unit.unfinished_parents)
-        await resume_cancelling(following, unit.unfinished_workflows)
+        following.ended_parents.update(latest)
+        await resume_cancelling(following, workflows)
 
-    while unit.unfinished_parents or unit.unfinished_workflows:
+    while parents or workflows:
+        latest = [parents.popitem() for _ in range(min(len(parents), _PARENTS_AT_ONCE))]
         _, unit = await commit(database, carry_on, Turn.TIMERS)
+        parents |= unit.unfinished_parents
+        workflows = unit.unfinished_workflows
     return answer
 
 

@@ -1,8 +1,8 @@
 """`after()` and chains. A link is an unmet dependency, and a job counts its links.
 
-A producer only writes links. When the job falls due its parents are marked as watched, which
-sends their ends through a unit of work. So an open transaction that holds a new dependant blocks
-no parent, and a parent that ends meanwhile is not missed.
+A producer only writes links. When the job falls due, its parents are marked as watched, so that a
+unit of work records their ends. A chain's links are watched from the start. An open transaction
+that holds a new dependant therefore blocks no parent, and one that ends meanwhile is not missed.
 """
 
 from collections import Counter
@@ -66,10 +66,11 @@ async def follow_links(unit: UnitOfWork) -> None:
     allowance = _LINKS_AT_ONCE
     while parents := unit.ended_parents:
         unit.ended_parents = {}
-        links = []
+        links, needed = [], among("needs_id", parents.keys())
         if allowance > 0:
-            needed = among("needs_id", parents.keys())
             links = await unit.tx.take(Link, needed, UNBROKEN, limit=allowance)
+        elif not await unit.tx.find(Link, needed, UNBROKEN, limit=1):
+            return
         if len(links) >= allowance:
             unit.unfinished_parents.update(parents)
             for parent in parents:

@@ -30,7 +30,7 @@ async def recover_lost(unit: UnitOfWork, own_id: int = NOBODY) -> int:
 
 
 async def recover_orphans(unit: UnitOfWork) -> int:
-    """Likewise for workers whose leases were deleted by hand. It reads every running job."""
+    """Recover from workers whose leases were deleted by hand. It reads every running job."""
     query = JobQuery(MAX_COUNT, status=JobStatus.PROCESSING.value, cut_at=1)
     running = await unit.tx.find(
         JobState, among("id", [job.id for job in await unit.tx.jobs(query)])

@@ -127,9 +127,10 @@ async def resume_cancelling(unit: UnitOfWork, workflows: Collection[int]) -> Non
 
 
 async def _pending_children(unit: UnitOfWork, workflow_id: int, limit: int) -> list[int]:
-    """A workflow cannot dispatch, so all its children are its steps."""
+    """Return unfinished steps. What its `failed` hook has dispatched is not watched."""
     statuses = among("status", [JobStatus.PENDING.value, JobStatus.PROCESSING.value])
-    found = await unit.tx.find(JobState, among("parent_id", [workflow_id]), statuses, limit=limit)
+    steps = among("parent_id", [workflow_id]), among("watched", [True])
+    found = await unit.tx.find(JobState, *steps, statuses, limit=limit)
     return [job.id for job in found if job.id not in unit.endings]
 
 

@@ -42,7 +42,7 @@ class NoticeKind(StrEnum):
 
 
 def new_id() -> int:
-    """For a worker or a notice. Small enough to survive JSON in a browser."""
+    """Return an id for a worker or a notice, small enough to survive JSON in a browser."""
     return secrets.randbits(52) + 1
 
 
@@ -81,7 +81,7 @@ class UnitOfWork:
         self.revived: dict[int, str] = {}  # with the status that each had
 
     def track(self, loaded: Iterable[JobState]) -> list[JobState]:
-        """These jobs as this transaction has changed them, less those that it has ended."""
+        """Return these jobs as this transaction has changed them, without those it has ended."""
         tracked = []
         for job in loaded:
             if job.id not in self.jobs:
@@ -105,7 +105,7 @@ class UnitOfWork:
         return await self.tx.lock(WorkflowRow, among("id", ids), if_locked=if_locked)
 
     async def statuses(self, ids: Collection[int]) -> dict[int, str]:
-        """The status of each of these jobs that exists."""
+        """Return the status of each of these jobs that exists."""
         known = {id: self.jobs[id].status for id in ids if id in self.jobs}
         if rest := {*ids} - known.keys():
             known.update((job.id, job.status) for job in await self.tx.summaries(rest))
@@ -194,7 +194,7 @@ class UnitOfWork:
         self.unmetered.append((job.queue, job.handler, outcome))
 
     def bury(self, job: JobState, error: ErrorText, *, has_hook: bool, worker_id: int) -> None:
-        """`worker_id` is who should run the hooks; nobody, if it is for any worker to take."""
+        """`worker_id` is the worker that should run the hooks, or `NOBODY` if any may."""
         self.end(job, JobStatus.BURIED, note=str(error))
         if has_hook:
             self._notify(NoticeKind.FAILED, job, job.handler, worker_id)

@@ -1,1 +1,1 @@
-"""The worker: one small service a file, put together in `worker.py`."""
+"""The worker: one small service a file, wired together in `services.py`."""

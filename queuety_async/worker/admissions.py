@@ -1,4 +1,4 @@
-"""What an exchange is asked to do about limits. Anything with a decision in it goes elsewhere."""
+"""The starts and releases that an exchange makes. A start that needs a decision is not one."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,10 @@ from queuety_async.worker.attempt import Attempt
 
 
 def exchange_may_start(attempt: Attempt) -> bool:
-    """A job that leaves a line must leave nothing to review: it only takes the room kept for it."""
+    """Return False if the job leaves a line that must then be reviewed.
+
+    No review is needed if it only takes the slots that were kept for it.
+    """
     row = attempt.row
     return row.gate is None or any(
         demand.gate == row.gate

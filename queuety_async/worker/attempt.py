@@ -116,7 +116,7 @@ class Attempt(RunningJob):
     async def through(
         self, layers: Sequence[Layer], handle: Callable[[RunningJob], Awaitable[Any]]
     ) -> Any:
-        """The handler's result, whatever the layers make of it."""
+        """Run the handler inside its middleware. Return the handler's result, not a layer's."""
         result = None
 
         async def call(depth: int) -> Any:

@@ -103,7 +103,7 @@ async def _find(
 
 
 def _stand_in(job: JobRecord) -> BaseException:
-    """For an exception that was raised in another process, or in none."""
+    """Rebuild the exception from its record, since this process did not raise it."""
     last = job.errors[-1] if job.errors else None
     for kind in (WorkerLost, JobTimeout, InvalidJob):
         if last is not None and last.type == kind.__name__:

@@ -27,7 +27,7 @@ class Membership:
         self.epoch = 0
         self.info = info
         self.plain = PlainHandlers()
-        self.in_doubt = False  # a claim's answer was lost, so it may own jobs that it knows not of
+        self.in_doubt = False  # a claim's answer was lost, so it may own jobs without knowing
         self._runtime = runtime
         self._database = database
         self._routes = routes
@@ -54,7 +54,7 @@ class Membership:
         return was_own
 
     def knows(self) -> list[str]:
-        """The names of all the handlers and failure handlers that it can run."""
+        """Return the names of all the handlers and failure handlers that it can run."""
         return [*self._other_names, *self.info.handlers, *FAILURE_HANDLERS.every_name()]
 
     async def join(self) -> None:

@@ -107,7 +107,7 @@ async def has_settled(app):
         return False
     for job in await app.jobs(status="pending", limit=10_000):
         why = await app.explain(job.id)
-        if f"({RATE} of {RATE} in use)" not in why and "its dependency" not in why:
+        if f"({RATE} of {RATE} in use" not in why and "its dependency" not in why:
             return False
         if "its dependency" in why and not ("is buried" in why or "is pending" in why):
             return False

@@ -87,6 +87,7 @@ async def test_a_job_with_two_limits_that_later_jobs_keep_busy_gets_its_turn(app
             await explained(app, job_id, "is held")
         latch.release(a)
         await explained(app, both, "group 'b'")
+        assert f"room kept for job {both}" in await app.explain(next_a)
         latch.release(b)
         await reaches(app, both, "completed")
         await latch.runs(next_a, next_b)
