@@ -23,6 +23,11 @@ class Stager(Service):
         self._wanted[resolve_keys] = None
         self.wake()
 
+    async def resolve_all(self) -> None:
+        """Call it before the first claim, or a waiting twin could end before it is looked for."""
+        while (await commit(self._database, resolve_keys))[0]:
+            pass
+
     async def step(self) -> None:
         for work in list(self._wanted):
             turn, more = self._wanted.pop(work), True

@@ -122,6 +122,7 @@ class Worker:
                 runtime, database, self._info, state, flushing=flushing, on_error=on_error
             )
             await exits.enter_async_context(database.storage.listen(services.poller.hear))
+            await services.stager.resolve_all()
             await services.member.join()
             services.start()
             exits.push_async_callback(self._shutdown.run, services)

@@ -125,13 +125,14 @@ async def test_a_worker_holds_a_bounded_number_of_bytes(app, monkeypatch):
     monkeypatch.setattr(slots, "MAX_HELD_BYTES", BATCH_BYTES)
     latch = Latch(app)
     payload = {"text": "x" * (BATCH_BYTES // 2)}
-    first, second, third = [await app.dispatch("latch", payload) for _ in range(3)]
+    *_, last = [await app.dispatch("latch", payload) for _ in range(5)]
     async with app.worker() as worker:
-        await latch.runs(first, second)
+        # Each of two exchanges that are under way together may claim two.
+        await eventually(lambda: latch.running and not worker._services.fetcher.under_way)
         await worker._services.fetcher.catch_up()
-        assert (await app.get(third)).status == "pending"
+        assert (await app.get(last)).status == "pending"
         latch.open()
-        await app.result(third)
+        await app.result(last)
 
 
 async def test_a_large_fan_out_is_cancelled_in_batches(app, monkeypatch):
