@@ -19,6 +19,13 @@ class Session:
         self._cursor = database.cursor()
         self._cursor.row_factory = None  # an application's connection may make dicts
 
+    def close(self) -> None:
+        """Call it on the connection's thread.
+
+        A cursor that is collected later resets its cached statement, which may be in use again.
+        """
+        self._cursor.close()
+
     async def fetch(self, statement: str, *arguments: object) -> Sequence[Row]:
         return self._cursor.execute(statement, arguments).fetchall()
 

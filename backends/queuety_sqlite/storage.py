@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from typing import Any
 
 import aiosqlite
@@ -160,8 +160,8 @@ class SqliteStorage:
         def run(database: sqlite3.Connection) -> T:
             if not is_ours:
                 self._check_same_file(database)
-            with joining(database):
-                return finish(procedure(SqliteTransaction(Session(database))))
+            with joining(database), closing(Session(database)) as session:
+                return finish(procedure(SqliteTransaction(session)))
 
         return await on_its_thread(driver, run)
 
@@ -191,9 +191,10 @@ class SqliteStorage:
         self, role: str, begin: str, procedure: Callable[[SqliteTransaction], Awaitable[T]]
     ) -> T:
         def run(database: sqlite3.Connection) -> tuple[T, set[str]]:
-            transaction = SqliteTransaction(Session(database))
-            transaction.may_restart = True
-            return finish(procedure(transaction)), transaction.topics
+            with closing(Session(database)) as session:
+                transaction = SqliteTransaction(session)
+                transaction.may_restart = True
+                return finish(procedure(transaction)), transaction.topics
 
         connection = self._connections.get(role) or await self._connection(role)
         result, topics = await connection.transact(begin, run)
