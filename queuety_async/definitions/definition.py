@@ -1,5 +1,6 @@
 """One view of both styles of job, for producers and workers."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -148,7 +149,8 @@ class HandlerDefinition(Definition):
             )
         check_takes(f"the handler {name!r}", self._function, "payload")
         self._is_function = self._function is sample
-        self.results = Results(partial(function_result, self._function, type(sample)))
+        owner = None if inspect.isroutine(sample) else type(sample)
+        self.results = Results(partial(function_result, self._function, owner))
         own = sample.config() if hasattr(sample, "config") and not self._is_function else {}
         from_config(name, own)
         self.fixed = from_config(name, {**own, **config})
