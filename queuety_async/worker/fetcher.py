@@ -106,6 +106,9 @@ class Fetcher(Service):
             await self._resolve_doubt()
             if self._member.in_doubt:
                 return
+        waiting = max(len(self._done), len(self._starting), self._slots.room(0) - self._promised)
+        if self.under_way and waiting < min(_MIN_BATCH, self._batch):
+            return  # the exchange under way will bring more, and wakes this service again
         done, starting = self._take_done(), self._take_starting()
         claim = self._next_claim(len(done))
         if not (done or starting or claim.limit):
