@@ -13,7 +13,7 @@ demo: .venv-demo/installed
 test: $(VENV)/installed
 	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
 
-test-faults: $(VENV)/installed
+test-faults: $(VENV)/servers-installed
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
 lint: $(VENV)/installed
@@ -32,6 +32,10 @@ bench: .venv-bench/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(VENV)/servers-installed: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[servers]'
 	touch $@
 
 .venv-demo/installed: pyproject.toml

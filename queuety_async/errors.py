@@ -102,5 +102,13 @@ class StorageUnavailable(QueuetyError):
         return f"{self.cause}; {fate}"
 
 
+class StorageDown(StorageUnavailable):
+    """The database can be written by nobody, so no other worker can take over a job."""
+
+
+class WriteLocked(StorageDown):
+    """Another connection has kept the database's only write lock for too long."""
+
+
 class Contended(StorageUnavailable):
     """Another transaction held a lock for too long. Trying again at once is safe."""

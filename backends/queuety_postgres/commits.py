@@ -11,9 +11,9 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from queuety_async.errors import QueuetyError
+from queuety_async.storage.loop_thread import LoopThread
 from queuety_postgres.pool import Pool
 from queuety_postgres.session import Session
-from queuety_postgres.thread import LoopThread
 from queuety_postgres.wakeups import notify
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.1

@@ -7,19 +7,24 @@ Here a connection that is in any doubt is simply dropped.
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import asyncpg
 
-from queuety_async.errors import ConfigurationError, Contended, SchemaError, StorageUnavailable
-from queuety_async.settings import Settings
-from queuety_postgres.address import Address
-from queuety_postgres.session import Row, Session
+from queuety_async.errors import Contended, SchemaError, StorageUnavailable
+from queuety_postgres.connector import Connector, NoConnectionLeft
+from queuety_postgres.session import DRIVER_ERRORS, Session
+from queuety_postgres.shortage import Shortage
 
 T = TypeVar("T")
 
 _TICK = 0.25
+_CANCELLING = 0.5
 _MAX_IDLE = 60  # routers forget idle connections without telling either end
+_SPARE_FOR = 10
+_ASK_AGAIN_AFTER = 0.05
+
 _CONTENTION = (asyncpg.TransactionRollbackError, asyncpg.LockNotAvailableError)
 _LINK_LOST = (
     OSError,
@@ -27,25 +32,39 @@ _LINK_LOST = (
     asyncpg.AdminShutdownError,
     asyncpg.CrashShutdownError,
 )
-MISSING_SCHEMA = (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError)
-DRIVER_ERRORS = (
-    OSError,
-    asyncpg.PostgresError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
+_BAD_VALUE = (
+    asyncpg.DataError,
+    asyncpg.IntegrityConstraintViolationError,
+    asyncpg.ProgramLimitExceededError,
+    asyncpg.PLPGSQLError,
 )
+MISSING_SCHEMA = (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError)
 
 
 class Pool:
-    def __init__(self, address: Address, settings: Settings, size: int) -> None:
-        self.behind_pooler = False
-        self._address = address
-        self._schema = settings.schema
-        self._deadline = settings.database_deadline
+    def __init__(
+        self,
+        connector: Connector,
+        shortage: Shortage,
+        deadline: float,
+        size: int,
+        *,
+        for_handlers: bool = False,
+        is_reserved: bool = False,  # it gives up nothing in a shortage
+    ) -> None:
+        self._connector = connector
+        self._shortage = shortage
+        self._deadline = deadline
+        self._for_handlers = for_handlers
+        self._is_reserved = is_reserved
         self._slots = asyncio.Semaphore(size)
         self._idle: list[Session] = []
+        self._lent = 0
+        self._returned = asyncio.Event()
         self._watched: set[Session] = set()
         self._watchdog: asyncio.TimerHandle | None = None
+        self._cancelling: dict[Session, asyncio.Task[None]] = {}
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
 
     async def run(self, work: Callable[[Session], Awaitable[T]]) -> T:
@@ -59,7 +78,7 @@ class Pool:
         except DRIVER_ERRORS as error:
             raise self.translate(error, session) from None
         except asyncio.CancelledError:
-            session.connection.terminate()
+            self.cancel(session)
             raise
         finally:
             self._watched.discard(session)
@@ -74,100 +93,128 @@ class Pool:
         else:
             await self._slots.acquire()
         try:
-            while self._idle:
-                session = self._idle.pop()
-                fresh = time.monotonic() - session.idle_since < _MAX_IDLE
-                if fresh and not session.connection.is_closed():
-                    return session
-                session.connection.terminate()
-            return await self.connect()
+            session = self._take_idle() or await self._open_or_wait()
         except BaseException:
             self._slots.release()
             raise
+        self._lent += 1
+        return session
 
     def release(self, session: Session) -> None:
+        if cancelling := self._cancelling.get(session):
+            # Its place is taken until the server has let go of it.
+            return cancelling.add_done_callback(lambda _: self.release(session))
         connection = session.connection
+        self._lent -= 1
         if self._closed or connection.is_closed() or connection.is_in_transaction():
             connection.terminate()
         else:
-            session.idle_since = time.monotonic()
+            session.idle_since = now = time.monotonic()
             session.silent_ticks = 0
             session.committing = False
             self._idle.append(session)
+            if now - self._idle[0].idle_since > _SPARE_FOR:
+                self._idle.pop(0).connection.terminate()
+        self._returned.set()
         self._slots.release()
 
-    async def connect(self) -> Session:
-        connection = None
-        patience = self._address.connect_timeout or self._deadline
-        try:
-            async with asyncio.timeout(patience):
-                connection = await self._dial(patience)
-                # A pooler makes up the process id. Prepared statements do not survive behind it.
-                probe = f"select where pg_backend_pid() = {connection.get_server_pid()}"
-                if self.behind_pooler or await connection.execute(probe) == "SELECT 1":
-                    session, connection = Session(connection, self._schema), None
-                    return session
-        except DRIVER_ERRORS as error:
-            cause = self._address.redact(str(error) or "no answer in time")
-            raise StorageUnavailable(f"cannot connect to Postgres: {cause}") from None
-        except (ValueError, OverflowError) as error:
-            cause = self._address.redact(str(error))
-            raise ConfigurationError(f"database_url is not usable: {cause}") from None
-        finally:
-            if connection is not None:
-                connection.terminate()
-        self.behind_pooler = True
-        return await self.connect()
+    def cancel(self, session: Session) -> None:
+        """Stop a session's statement. A server that waits for a lock never sees a socket close."""
+
+        async def close() -> None:
+            with suppress(*DRIVER_ERRORS):
+                async with asyncio.timeout(_CANCELLING):
+                    await session.connection.close()
+
+        def drop(_: object) -> None:
+            session.connection.terminate()
+            del self._cancelling[session]
+
+        if session not in self._cancelling:
+            self._cancelling[session] = asyncio.create_task(close())
+            self._cancelling[session].add_done_callback(drop)
 
     def translate(self, error: Exception, session: Session) -> Exception:
         if isinstance(error, _CONTENTION):
             return Contended(f"another transaction holds a lock that the queue needs ({error})")
         if isinstance(error, MISSING_SCHEMA):
             return SchemaError(f"the queue's tables are gone ({error})")
-        if isinstance(error, asyncpg.DataError | asyncpg.IntegrityConstraintViolationError):
+        if isinstance(error, _BAD_VALUE):
             return ValueError(f"Postgres refused a value: {error}")
-        if isinstance(error, asyncpg.PostgresError) and not isinstance(error, _LINK_LOST):
-            session.connection.terminate()  # after a failover, a new one may find the primary
-            return StorageUnavailable(f"Postgres refused: {error}")
-        session.connection.terminate()
-        self._drop_idle()  # they have most likely met the same end
-        if session.silent_ticks * _TICK > self._deadline:
+
+        session.connection.terminate()  # after a failover, a new one may find the primary
+        is_refusal = isinstance(error, asyncpg.PostgresError) and not isinstance(error, _LINK_LOST)
+        if not is_refusal:
+            self._drop_idle()  # they have most likely met the same end
+        if session in self._cancelling or self._is_overdue(session):
             cause = f"Postgres gave no answer in {self._deadline:g} s"
+        elif is_refusal:
+            cause = f"Postgres refused: {error}"
         else:
             cause = f"the connection to Postgres was lost ({error})"
-        return StorageUnavailable(cause, maybe_stored=session.committing)
+        return StorageUnavailable(cause, maybe_stored=session.committing and not is_refusal)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self._closed = True
+        self._shortage.sharers.discard(self._share)
         self._drop_idle()
+        if self._cancelling:
+            await asyncio.wait(self._cancelling.values())
 
-    async def _dial(self, patience: float) -> "asyncpg.Connection[Row]":
-        # Cancelled in its TLS negotiation, asyncpg leaves a failed future for the loop to report.
-        cache_size = 0 if self.behind_pooler else 200
-        dialling = asyncio.create_task(
-            asyncpg.connect(self._address.dsn, statement_cache_size=cache_size, timeout=patience)
-        )
-        try:
-            return await asyncio.shield(dialling)
-        except asyncio.CancelledError:
-            dialling.add_done_callback(_hang_up)
-            await asyncio.wait([dialling], timeout=_TICK)
-            raise
-
-    def _drop_idle(self) -> None:
+    def _take_idle(self) -> Session | None:
         while self._idle:
-            self._idle.pop().connection.terminate()
+            session = self._idle.pop()
+            is_fresh = time.monotonic() - session.idle_since < _MAX_IDLE
+            if is_fresh and not session.connection.is_closed():
+                return session
+            session.connection.terminate()
+        return None
+
+    async def _open_or_wait(self) -> Session:
+        if self._loop is None and not self._is_reserved:
+            self._loop = asyncio.get_running_loop()
+            self._shortage.sharers.add(self._share)
+        began = time.monotonic()
+        while (session := self._take_idle()) is None:
+            waited = time.monotonic() - began
+            if not (self._lent and self._shortage.is_on):
+                try:
+                    return await self._connector.connect(for_handler=self._for_handlers)
+                except NoConnectionLeft:
+                    if session := self._take_idle():
+                        self._shortage.note_refusal()
+                        break
+                    self._shortage.note_refusal(0 if self._lent else waited)
+                    if waited > self._deadline and not self._lent:
+                        raise
+            if waited > self._deadline and self._lent:
+                raise Contended("every connection is in use, and Postgres allows no more")
+            self._returned.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(_ASK_AGAIN_AFTER, waited / 10)):
+                    await self._returned.wait()
+        return session
+
+    def _share(self) -> None:
+        def give_up_spares() -> None:
+            self._drop_idle(keep=0 if self._lent or self._shortage.is_severe else 1)
+
+        if self._loop is not None:
+            with suppress(RuntimeError):  # the event loop has closed
+                self._loop.call_soon_threadsafe(give_up_spares)
+
+    def _drop_idle(self, keep: int = 0) -> None:
+        while len(self._idle) > keep:
+            self._idle.pop(0).connection.terminate()
+
+    def _is_overdue(self, session: Session) -> bool:
+        return session.silent_ticks * _TICK > self._deadline
 
     def _watch(self) -> None:
         # Ticks are counted, not seconds, so a blocked event loop is not blamed on the server.
         for session in self._watched:
             session.silent_ticks += 1
-            if session.silent_ticks * _TICK > self._deadline:
-                session.connection.terminate()
+            if self._is_overdue(session):
+                self.cancel(session)
         loop = asyncio.get_running_loop()
         self._watchdog = loop.call_later(_TICK, self._watch) if self._watched else None
-
-
-def _hang_up(dialling: "asyncio.Task[asyncpg.Connection[Row]]") -> None:
-    if not dialling.cancelled() and dialling.exception() is None:
-        dialling.result().terminate()

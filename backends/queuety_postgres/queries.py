@@ -117,8 +117,10 @@ class Queries(Records):
         tests = [_FILTERS[name].format(f"${number}") for number, name in enumerate(given, 2)]
         where = " and ".join(tests) or "true"
         live = _RUNNING if query.status == "processing" else "queuety.jobs"
+        # SQL_ASCII counts bytes, so it would cut through a character.
+        is_unicode = self.session.connection.get_settings().server_encoding == "UTF8"
         payload, result = (
-            column if query.cut_at is None else f"substr({column}, 1, {query.cut_at:d})"
+            f"substr({column}, 1, {query.cut_at:d})" if query.cut_at and is_unicode else column
             for column in ("payload", "result")
         )
         stored, parts = _STORED.format(payload), []

@@ -8,6 +8,13 @@ import asyncpg
 
 Row = asyncpg.Record
 
+DRIVER_ERRORS = (
+    OSError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)
+
 
 @lru_cache(maxsize=1024)
 def in_schema(statement: str, schema: str) -> str:
@@ -22,12 +29,16 @@ class Session:
         self.silent_ticks = 0  # counted by the pool since the last statement was sent
         self.committing = False  # so a lost answer leaves the outcome unknown
         self.idle_since = 0.0
+        self.must_begin = False  # a lone statement would get an isolation level that is too strict
         self._deferred: dict[str, tuple[object, ...]] = {}
 
     async def fetch(self, statement: str, *arguments: object) -> list[Row]:
         if self._deferred:
             await self.flush()
         self.silent_ticks = 0
+        if self.must_begin and not self.connection.is_in_transaction():
+            async with self.connection.transaction(isolation="read_committed"):
+                return await self.fetch(statement, *arguments)
         return await self.connection.fetch(in_schema(statement, self.schema), *arguments)
 
     async def value(self, statement: str, *arguments: object) -> Any:

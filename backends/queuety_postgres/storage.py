@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import asyncpg
@@ -12,6 +13,7 @@ import asyncpg
 from queuety_async.errors import Contended, InvalidJob, InvalidState, QueuetyError
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import Admissions, Claim, Exchanged, NewJob
+from queuety_async.storage.loop_thread import LoopThread
 from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T, Transaction, Turn
 from queuety_async.storage.toolkit import (
     OLDEST_WORKER_VERSION,
@@ -20,14 +22,14 @@ from queuety_async.storage.toolkit import (
     read_migrations,
     topics_of,
 )
-from queuety_postgres.address import parse_address
 from queuety_postgres.commits import CommitWatcher
+from queuety_postgres.connector import Connector
 from queuety_postgres.exchange import exchange
 from queuety_postgres.inserts import Inserts, insert_jobs
-from queuety_postgres.pool import DRIVER_ERRORS, MISSING_SCHEMA, Pool
+from queuety_postgres.pool import MISSING_SCHEMA, Pool
 from queuety_postgres.queries import Queries
-from queuety_postgres.session import Session, in_schema
-from queuety_postgres.thread import LoopThread
+from queuety_postgres.session import DRIVER_ERRORS, Session, in_schema
+from queuety_postgres.shortage import Shortage
 from queuety_postgres.transitions import IDLE_TIMEOUT, Transitions
 from queuety_postgres.wakeups import Wakeups
 
@@ -44,8 +46,10 @@ begin isolation level read committed; {_PINS};
 select pg_advisory_xact_lock_shared({{marker}}, {{schema}}){{turn}};
 set local lock_timeout = '50ms'"""
 
+_NO_TIMEOUTS = "set local statement_timeout = 0; set local lock_timeout = 0"
+
 _RENEW = """
-update queuety.workers set seen_at = now, expires_at = now + $2 from queuety.clock
+update queuety.workers set seen_at = now, expires_at = now + $2, trouble = $3 from queuety.clock
 where id = $1 returning id"""
 # The server's idle timeout does not run while it waits for the rest of a statement.
 _END_ABANDONED = """
@@ -68,17 +72,21 @@ class PostgresStorage:
     lanes = 2  # while the server works on one exchange, Python runs the jobs of the other
     single_writer = False
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, shortage: Shortage | None = None) -> None:
         self._settings = settings
-        address = parse_address(settings.database_url or "")
-        # Single statements go from the caller's loop, and transactions from the thread's.
+        self._shortage = shortage = shortage or Shortage()
+        connector = Connector(settings)
+        pool = partial(Pool, connector, shortage, settings.database_deadline)
+        # Single statements go from the caller's loop. Transactions go from the thread's, or a
+        # handler that blocks would keep their locks held.
         direct = max(settings.pool_size * 2 // 5, 1)
-        self._pool = Pool(address, settings, direct)
-        self._thread = LoopThread()
-        self._thread_pool = Pool(address, settings, max(settings.pool_size - direct, 1))
-        # Apart, so that handlers cannot starve the queue.
-        self._handlers_pool = Pool(address, settings, settings.pool_size)
-        self._wakeups = Wakeups(self._pool, settings)
+        self._pool = pool(direct)
+        self._thread = LoopThread("queuety-postgres")
+        self._thread_pool = pool(max(settings.pool_size - direct, 1))
+        # Apart, so that handlers cannot starve the queue, nor anything the heartbeat.
+        self._handlers_pool = pool(settings.pool_size, for_handlers=True)
+        self._lease_pool = pool(1, is_reserved=True)
+        self._wakeups = Wakeups(connector, shortage, self._pool, settings)
         self._commits = CommitWatcher(self._thread, self._thread_pool)
         self._lock_key = key = zlib.crc32(settings.schema.encode()) >> 1
         self._begin_write = {
@@ -93,7 +101,7 @@ class PostgresStorage:
         self._closed = False
 
     def sibling(self) -> "PostgresStorage":
-        return PostgresStorage(self._settings)
+        return PostgresStorage(self._settings, self._shortage)
 
     async def close(self) -> None:
         async def close_threads_pool() -> None:
@@ -101,7 +109,7 @@ class PostgresStorage:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._commits.check(), 1)
             finally:
-                self._thread_pool.close()
+                await self._thread_pool.close()
 
         self._closed = True
         try:
@@ -109,9 +117,9 @@ class PostgresStorage:
             if self._thread.is_started:
                 await self._thread.run(close_threads_pool())
         finally:
-            self._pool.close()
-            self._handlers_pool.close()
-            await self._thread.stop()
+            pools = self._pool, self._handlers_pool, self._lease_pool
+            stopped = asyncio.wrap_future(self._thread.stop())
+            await asyncio.gather(*(pool.close() for pool in pools), stopped)
 
     async def schema_version(self) -> int:
         return await self._pool.run(_schema_version)
@@ -128,7 +136,7 @@ class PostgresStorage:
         session = await self._pool.acquire()
         try:
             lock = f"select pg_advisory_xact_lock({_MIGRATING}, {self._lock_key})"
-            await session.script(f"begin isolation level read committed; {lock}")
+            await session.script(f"begin isolation level read committed; {_NO_TIMEOUTS}; {lock}")
             found = await _schema_version(session)
             if 0 < found < OLDEST_WORKER_VERSION:
                 check_no_old_workers([tuple(row) for row in await session.fetch(_LIVE_WORKERS)])
@@ -189,8 +197,9 @@ class PostgresStorage:
             await self._end_abandoned()
             raise
 
-    async def renew(self, worker_id: int, duration: float) -> bool:
-        return bool(await self._pool.run(lambda s: s.fetch(_RENEW, worker_id, duration)))
+    async def renew(self, worker_id: int, duration: float, trouble: str | None = None) -> bool:
+        arguments = worker_id, duration, trouble
+        return bool(await self._lease_pool.run(lambda session: session.fetch(_RENEW, *arguments)))
 
     async def read(self, procedure: Procedure[T]) -> T:
         return await self._on_the_thread(_BEGIN_READ, procedure)
@@ -238,7 +247,7 @@ class PostgresStorage:
             with suppress(*DRIVER_ERRORS):
                 await session.connection.reset()
         except BaseException:
-            session.connection.terminate()
+            self._handlers_pool.cancel(session)
             raise
         finally:
             self._handlers_pool.release(session)

@@ -55,6 +55,16 @@ select id, fingerprint, created_at, due_at, started_at, (select now from queuety
     ($6::text[])[least(i, cardinality($6))], ($7::text[])[least(i, cardinality($7))]
 from ended)"""
 
+# An update would read the table, and that can make a serializable transaction fail. An upsert does
+# not. If the job is gone this inserts a stand-in, which the rollback removes.
+_MARK_COMPLETED = """
+insert into queuety.jobs as job (
+    id, fingerprint, created_at, due_at, max_attempts, priority, stage, queue, handler, payload
+) values ($1, 0, 0, 0, 0, 0, '', '', '', '')
+on conflict (id) do update set status = 'completed', watched = true
+where job.worker_id = $2 and job.token = $3 and job.status = 'processing'
+returning worker_id"""
+
 _RESTORE = """
 with revived as (delete from queuety.history where id = any($1) returning *)
 insert into queuety.jobs (
@@ -142,11 +152,14 @@ class Transitions(Records):
         return await self._states(_HELD, worker_id)
 
     async def save(self, jobs: Sequence[JobState]) -> None:
-        if self.is_callers:  # a handler's transaction, which has only its commit left to do
-            await self.session.script(IDLE_TIMEOUT)
         for start in range(0, len(jobs), _CHUNK):
             rows = map(_changing, jobs[start : start + _CHUNK])
             await self.session.defer(_SAVE, *_arrays(rows))
+
+    async def mark_completed(self, job_id: int, worker_id: int, token: int) -> bool:
+        await self.session.script(IDLE_TIMEOUT)  # the handler has only its commit left to do
+        rows = await self.session.fetch(_MARK_COMPLETED, job_id, worker_id, token)
+        return bool(rows and rows[0][0] == worker_id)
 
     async def archive(self, endings: Sequence[Ending]) -> None:
         for start in range(0, len(endings), _CHUNK):

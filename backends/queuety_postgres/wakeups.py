@@ -11,14 +11,17 @@ from queuety_async.errors import QueuetyError
 from queuety_async.settings import Settings
 from queuety_async.storage.protocol import ANYTHING, Listener
 from queuety_async.storage.toolkit import Listeners
-from queuety_postgres.pool import DRIVER_ERRORS, Pool
-from queuety_postgres.session import Session
+from queuety_postgres.connector import Connector, NoConnectionLeft
+from queuety_postgres.pool import Pool
+from queuety_postgres.session import DRIVER_ERRORS, Session
+from queuety_postgres.shortage import Shortage
 
 log = logging.getLogger("queuety_async.postgres")
 
 # Commits that notify queue up behind one lock in the server, so each process sends few of them.
 _GAP = 0.005
 _RECONNECT_PAUSE = 0.2
+_PAUSE_IN_A_SHORTAGE = 10
 
 
 async def notify(session: Session, topics: Collection[str], sender: str = "") -> None:
@@ -31,8 +34,12 @@ async def notify(session: Session, topics: Collection[str], sender: str = "") ->
 
 
 class Wakeups:
-    def __init__(self, pool: Pool, settings: Settings) -> None:
+    def __init__(
+        self, connector: Connector, shortage: Shortage, pool: Pool, settings: Settings
+    ) -> None:
         self.sender = secrets.token_hex(4)
+        self._connector = connector
+        self._shortage = shortage
         self._pool = pool
         self._settings = settings
         self._listeners = Listeners()
@@ -87,19 +94,32 @@ class Wakeups:
         await notify(session, topics, self.sender)
 
     async def _keep_listening(self) -> None:
+        has_warned = False
         # Behind a pooler LISTEN succeeds and then hears nothing.
-        while not self._pool.behind_pooler:
+        while not self._connector.behind_pooler:
             try:
                 await self._listen_until_lost()
+            except NoConnectionLeft as error:
+                self._shortage.note_refusal()
+                if not has_warned:
+                    log.warning("other processes' jobs are found by polling: %s", error.cause)
+                has_warned = True
             except (QueuetyError, *DRIVER_ERRORS) as error:
                 log.debug("not listening: %s", error)
-            await asyncio.sleep(_RECONNECT_PAUSE)
+            await asyncio.sleep(_PAUSE_IN_A_SHORTAGE if self._shortage.is_on else _RECONNECT_PAUSE)
         log.info("Postgres is behind a pooler: other processes' jobs are found by polling")
 
     async def _listen_until_lost(self) -> None:
-        connection = (await self._pool.connect()).connection
+        connection = (await self._connector.connect()).connection
         deadline = self._settings.database_deadline
-        lost = asyncio.Event()
+        loop, lost = asyncio.get_running_loop(), asyncio.Event()
+
+        def share() -> None:
+            if self._shortage.is_severe:  # polling can stand in for this connection
+                with suppress(RuntimeError):  # the event loop has closed
+                    loop.call_soon_threadsafe(lost.set)
+
+        self._shortage.sharers.add(share)
         try:
             connection.add_termination_listener(lambda _: lost.set())
             async with asyncio.timeout(deadline):
@@ -110,6 +130,7 @@ class Wakeups:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(lost.wait(), deadline)
         finally:
+            self._shortage.sharers.discard(share)
             connection.terminate()
 
     def _heard(self, connection: object, pid: int, channel: str, message: object) -> None:

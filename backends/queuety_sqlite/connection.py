@@ -3,6 +3,7 @@
 With a trip for each statement, a blocked event loop would hold the database's write lock.
 """
 
+import queue
 import sqlite3
 import threading
 import time
@@ -13,11 +14,13 @@ from typing import TypeVar
 
 import aiosqlite
 
-from queuety_async.errors import SchemaError, StorageUnavailable
+from queuety_async.errors import SchemaError, StorageDown, WriteLocked
+from queuety_sqlite.checkpoints import Checkpoints, has_wal_reset_bug, sync_fully
 from queuety_sqlite.location import Location
 
 T = TypeVar("T")
 
+BEGIN_WRITE = "begin immediate"
 LOCK_WAIT = 5.0
 _LOCK_RETRY = 0.001  # SQLite's own busy handler backs off to 100 ms and starves under contention
 _LONG_TRANSACTION = 0.02
@@ -33,7 +36,23 @@ class Connection(aiosqlite.Connection):
         self._in_use = threading.Lock()
         self._data_version = 0
         self._next_turn = 0.0
-        self._thread.daemon = True  # a script that never closes its app must still exit
+        self._checkpoints = Checkpoints(location) if location.path and has_wal_reset_bug() else None
+        # A daemon, as a script that never closes its app must still exit. The queue is made anew:
+        # one whose class was imported before gevent's patches would block every greenlet.
+        self._tx = queue.SimpleQueue()
+        serve = partial(aiosqlite.core._connection_worker_thread, self._tx)
+        self._thread = threading.Thread(target=serve, name="queuety-sqlite", daemon=True)
+
+    async def configure(self) -> None:
+        def set_pragmas(database: sqlite3.Connection) -> None:
+            database.execute("pragma journal_mode = wal")
+            sync_fully(database)
+            database.execute("pragma temp_store = memory")
+            database.execute(f"pragma journal_size_limit = {64 * 1024 * 1024}")
+            if self._checkpoints is not None:
+                self._checkpoints.take_over(database)
+
+        await self.call(set_pragmas)
 
     async def call(self, work: Callable[[sqlite3.Connection], T], wait: float = LOCK_WAIT) -> T:
         """Run `work` on the thread, again and again while it finds the database locked."""
@@ -43,6 +62,8 @@ class Connection(aiosqlite.Connection):
         def transaction(database: sqlite3.Connection) -> T:
             if (pause := self._next_turn - time.monotonic()) > 0:
                 time.sleep(pause)
+            if self._checkpoints is not None and begin == BEGIN_WRITE:
+                self._checkpoints.make_if_due(database)
             database.execute(begin)
             began = time.monotonic()
             result = work(database)
@@ -100,8 +121,9 @@ def joining(database: sqlite3.Connection) -> Iterator[None]:
     autocommits = getattr(database, "autocommit", None) is True or database.isolation_level is None
     is_ours_to_end = autocommits and not database.in_transaction
     if not database.in_transaction:
-        database.execute("begin immediate")
+        database.execute(BEGIN_WRITE)
     try:
+        _take_write_lock(database)
         yield
         if is_ours_to_end:
             database.execute("commit")
@@ -119,11 +141,14 @@ def connect(location: Location) -> sqlite3.Connection:
         raise translate(error, location) from None
 
 
-def configure(database: sqlite3.Connection) -> None:
-    database.execute("pragma journal_mode = wal")
-    database.execute("pragma synchronous = full")
-    database.execute("pragma temp_store = memory")
-    database.execute(f"pragma journal_size_limit = {64 * 1024 * 1024}")
+def _take_write_lock(database: sqlite3.Connection) -> None:
+    """After a deferred BEGIN, SQLite waits for the lock only if nothing has been read yet."""
+    try:
+        database.execute("delete from queuety_state where 0").close()
+    except sqlite3.OperationalError as error:
+        if is_busy(error):
+            error.add_note("A transaction that reads before it writes needs BEGIN IMMEDIATE.")
+        raise
 
 
 def is_busy(error: sqlite3.Error) -> bool:
@@ -132,15 +157,14 @@ def is_busy(error: sqlite3.Error) -> bool:
 
 def translate(error: sqlite3.DatabaseError, location: Location) -> Exception:
     if is_busy(error):
-        return StorageUnavailable(
-            f"another connection has held the write lock of {location} for {LOCK_WAIT:g} s; "
-            "to dispatch inside a transaction of your own, add .using(connection)"
+        return WriteLocked(
+            f"another connection has held the write lock of {location} for {LOCK_WAIT:g} s"
         )
     if str(error).startswith("no such table"):
         return SchemaError(f"the queue's tables are gone from {location} ({error})")
     if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError | sqlite3.ProgrammingError):
         return ValueError(f"SQLite refused a value: {error}")
-    return StorageUnavailable(f"cannot use the SQLite database {location}: {error}")
+    return StorageDown(f"cannot use the SQLite database {location}: {error}")
 
 
 def finish(work: Awaitable[T]) -> T:

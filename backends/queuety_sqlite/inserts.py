@@ -25,7 +25,7 @@ insert into queuety_jobs (
 _INSERT_ALIKE = """
 insert into queuety_jobs (
     handler, queue, priority, max_attempts, stage, due_at, created_at, payload, fingerprint
-) select ?, ?, ?, ?, 'ready', ?, ?5, column1, column2 from (values {})"""
+) select ?, ?, ?, ?, 'ready', ?, ?, column1, column2 from (values {})"""
 _ALIKE_SIZES = {n: _INSERT_ALIKE.format(", ".join(["(?, ?)"] * n)) for n in (200, 25, 5, 1)}
 _TALLY = "insert into queuety_tallies (queue, handler, pending) values (?, ?, ?)"
 
@@ -59,7 +59,7 @@ class Inserts(Records):
         now = await self.now()
         if (shared := shared_columns(jobs)) is not None:
             await self.session.fetch(_TALLY, jobs[0].queue, jobs[0].handler, len(jobs))
-            await self._insert_alike((*shared, now), jobs)
+            await self._insert_alike((*shared, now, now), jobs)
         else:
             kinds = Counter(map(_kind, jobs))
             await self.session.each(_TALLY, [(*kind, added) for kind, added in kinds.items()])

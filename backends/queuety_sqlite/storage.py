@@ -18,11 +18,12 @@ from queuety_async.storage.toolkit import (
     check_no_old_workers,
     driver_connection,
     read_migrations,
+    split_statements,
 )
 from queuety_sqlite.connection import (
+    BEGIN_WRITE,
     LOCK_WAIT,
     Connection,
-    configure,
     finish,
     is_busy,
     joining,
@@ -41,7 +42,9 @@ _MIGRATION_WAIT = 600
 _LIVE_WORKERS = """
 select host, pid from queuety_workers, queuety_state where expires_at > ? + clock_shift"""
 _OLDEST_SUPPORTED = "select max(coalesce(oldest_supported, version)) from queuety_migrations"
-_RENEW = "update queuety_workers set seen_at = ?2, expires_at = ?2 + ?3 where id = ?1 returning id"
+_RENEW = """
+update queuety_workers set seen_at = ?2, expires_at = ?2 + ?3, trouble = ?4
+where id = ?1 returning id"""
 
 
 class SqliteTransaction(Inserts, Exchange, Transitions, Queries):
@@ -99,11 +102,8 @@ class SqliteStorage:
                 check_no_old_workers(database.execute(_LIVE_WORKERS, [time.time()]).fetchall())
             missing = self.migrations()[found:]
             # One by one, because `executescript` would commit first and give up the lock.
-            statement = ""
-            for line in "".join(missing).splitlines(keepends=True):
-                if sqlite3.complete_statement(statement := statement + line):
-                    database.execute(statement)
-                    statement = ""
+            for statement in split_statements("".join(missing)):
+                database.execute(statement)
             database.commit()
             return len(missing)
 
@@ -127,10 +127,10 @@ class SqliteStorage:
             self._wakeups.expect_more()
         return answer
 
-    async def renew(self, worker_id: int, duration: float) -> bool:
+    async def renew(self, worker_id: int, duration: float, trouble: str | None = None) -> bool:
         async def extend(transaction: SqliteTransaction) -> bool:
             now = await transaction.now()
-            return bool(await transaction.session.fetch(_RENEW, worker_id, now, duration))
+            return bool(await transaction.session.fetch(_RENEW, worker_id, now, duration, trouble))
 
         return await self.write(extend)
 
@@ -142,7 +142,7 @@ class SqliteStorage:
     ) -> T:
         while True:  # writers take turns as it is
             try:
-                return await self._transact("writer", "begin immediate", procedure)
+                return await self._transact("writer", BEGIN_WRITE, procedure)
             except IndexBehind:
                 while not await self.write(SqliteTransaction.index_new_jobs):
                     pass
@@ -202,7 +202,8 @@ class SqliteStorage:
         return result
 
     def _check_same_file(self, database: sqlite3.Connection) -> None:
-        attached = finish(Session(database).fetch("pragma database_list"))
+        with closing(Session(database)) as session:
+            attached = finish(session.fetch("pragma database_list"))
         ours = self._location.path
         if ours is None or not any(file and ours.samefile(file) for _, _, file in attached):
             raise InvalidJob(f"this connection is not to {self._location}, which has the queue")
@@ -215,7 +216,7 @@ class SqliteStorage:
                 connection = Connection(self._location)
                 await connection
                 try:
-                    await connection.call(configure)
+                    await connection.configure()
                 except BaseException:
                     await connection.close()
                     raise

@@ -26,6 +26,10 @@ select ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, queue, handler,
     priority, fingerprint, created_at, due_at, started_at, parent_id, options, meta, payload
 from queuety_jobs where id = ?1"""
 
+_MARK_COMPLETED = """
+update queuety_jobs set status = 'completed', watched = 1
+where id = ? and worker_id = ? and token = ? and status = 'processing' returning id"""
+
 _RESTORE = f"""
 insert into queuety_jobs (
     id, queue, handler, priority, fingerprint, created_at, started_at, parent_id, max_attempts,
@@ -80,6 +84,9 @@ class Transitions(Records):
 
     async def save(self, jobs: Sequence[JobState]) -> None:
         await self.session.each(_SAVE, map(_changing, jobs))
+
+    async def mark_completed(self, job_id: int, worker_id: int, token: int) -> bool:
+        return bool(await self.session.fetch(_MARK_COMPLETED, job_id, worker_id, token))
 
     async def archive(self, endings: Sequence[Ending]) -> None:
         now = await self.now()

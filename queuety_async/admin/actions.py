@@ -18,7 +18,7 @@ from queuety_async.storage.records import Pause, among
 from queuety_async.transitions import purging, waking
 from queuety_async.transitions.commit import commit, commit_fully
 from queuety_async.transitions.handled import handled_failures, what_will_not_follow
-from queuety_async.transitions.recovery import recover_lost, recover_orphans
+from queuety_async.transitions.recovery import recover_expired, recover_orphans
 from queuety_async.transitions.revival import (
     REVIVABLE,
     ChildStillStopping,
@@ -145,7 +145,7 @@ async def resume(database: Database, queue: str) -> None:
 
 
 async def recover(database: Database) -> int:
-    lost = await commit_fully(database, recover_lost, Turn.OPERATOR)
+    lost = await commit_fully(database, recover_expired, Turn.OPERATOR)
     lost += await commit_fully(database, recover_orphans, Turn.OPERATOR)
     await patiently(database.meter.save)
     return lost

@@ -3,33 +3,35 @@
 from queuety_async import values
 from queuety_async.admin.queries import summary_of
 from queuety_async.admin.workflows import awaited_by
-from queuety_async.limits.demands import UNFIT, Demand, describe, is_snooze, read_unfit
+from queuety_async.limits.demands import UNFIT, Demand, describe, is_snooze, read_holds, read_unfit
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Gate, Link, Pause, among
-from queuety_async.transitions.worker_info import live_workers
+from queuety_async.storage.records import Gate, Lease, Link, Pause, among, at_least
+from queuety_async.transitions.worker_info import read_info, read_trouble
 
 
 async def explain(tx: Transaction, job_id: int) -> str:
     summary = await summary_of(tx, job_id)
-    if summary.status != JobStatus.PENDING:
-        (stored,) = await tx.jobs(JobQuery(1, ids=[job_id]))
-        if summary.status == JobStatus.PROCESSING:
-            return f"Job {job_id} is running its attempt {stored.attempts}."
-        why = f" ({stored.note.splitlines()[0]})" if stored.note else ""
-        return f"Job {job_id} is {summary.status}{why}."
-    (job,) = await tx.find(JobState, among("id", [job_id]))
     now = await tx.now()
-    reasons = [
-        await _own_reason(tx, job, now),
-        await _queue_reason(tx, job, now),
-    ]
+    leases = await tx.find(Lease, at_least("expires_at", now))
+    stuck = {id for lease in leases for id in read_trouble(lease).stuck_jobs}
+    if summary.status != JobStatus.PENDING:
+        (stored,) = await tx.jobs(JobQuery(1, ids=[job_id], cut_at=1))
+        why = f" ({stored.note.splitlines()[0]})" if stored.note else ""
+        if job_id in stuck and summary.finished_at is None:
+            why = ", but its code cannot be stopped, and keeps its slots until it returns"
+        if summary.status != JobStatus.PROCESSING:
+            return f"Job {job_id} is {summary.status}{why}."
+        state = "should have ended" if why else "is running"
+        return f"Job {job_id} {state} its attempt {stored.attempts}{why}."
+    (job,) = await tx.find(JobState, among("id", [job_id]))
+    reasons = [await _own_reason(tx, job, now, stuck), await _queue_reason(tx, job, leases)]
     if found := [reason for reason in reasons if reason]:
         return f"Job {job_id} {', and '.join(found)}."
     return f"Job {job_id} is ready, and waits for its turn on the queue {job.queue!r}."
 
 
-async def _own_reason(tx: Transaction, job: JobState, now: float) -> str | None:
+async def _own_reason(tx: Transaction, job: JobState, now: float, stuck: set[int]) -> str | None:
     if unmet := await _unmet_dependency(tx, job):
         return unmet
     waits = job.stage == Stage.WAITING or (job.stage == Stage.SCHEDULED and job.due_at > now)
@@ -45,6 +47,9 @@ async def _own_reason(tx: Transaction, job: JobState, now: float) -> str | None:
     if job.stage == Stage.PARKED and job.gate is not None:
         gate, *_ = await tx.usage([job.gate]) or [Gate(job.gate)]
         kept = f", and room kept for job {gate.kept_for}" if gate.kept_for else ""
+        for holder in await tx.find(JobState, among("id", stuck)):
+            if job.gate in read_holds(holder.holds or "{}"):
+                kept = f", some by job {holder.id}, which cannot be stopped"
         limit = Demand.remembered(job.gate, job.need).limit
         fullness = "" if is_snooze(job.gate) else f" ({gate.used} of {limit} in use{kept})"
         return f"is held by {describe(job.gate)}{fullness}"
@@ -69,12 +74,13 @@ async def _unmet_dependency(tx: Transaction, job: JobState) -> str | None:
     return f"waits for its dependency, job {parent}{others}, which is {status}{advice}"
 
 
-async def _queue_reason(tx: Transaction, job: JobState, now: float) -> str | None:
+async def _queue_reason(tx: Transaction, job: JobState, leases: list[Lease]) -> str | None:
     if await tx.find(Pause, among("queue", [job.queue])):
         return f"is on the queue {job.queue!r}, which is paused"
-    serving = [m for m in (await live_workers(tx, now)).values() if m.serves(job.queue)]
-    if not serving:
+    if not (serving := [lease for lease in leases if read_info(lease).serves(job.queue)]):
         return f"has no live worker for its queue {job.queue!r}"
-    if not any(info.name_for(job.handler) for info in serving):
+    if not (able := [lease for lease in serving if read_info(lease).name_for(job.handler)]):
         return f"has no live worker for its handler {job.handler!r}"
+    if all(stalls := [read_trouble(lease).stall for lease in able]):
+        return f"has only stalled workers, such as {able[0].host}:{able[0].pid}: {stalls[0]}"
     return None

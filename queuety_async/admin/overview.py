@@ -32,7 +32,7 @@ from queuety_async.storage.records import (
     among,
     at_least,
 )
-from queuety_async.transitions.worker_info import ALL_QUEUES, live_workers, read_info
+from queuety_async.transitions.worker_info import ALL_QUEUES, live_workers, read_info, read_trouble
 
 MAX_MINUTES = 7 * 24 * 60
 
@@ -88,9 +88,11 @@ async def workers(tx: Transaction) -> list[WorkerRecord]:
             started_at=values.instant(lease.started_at),
             last_seen=values.instant(lease.seen_at),
             alive=lease.expires_at > now,
+            stuck_jobs=trouble.stuck_jobs,
+            stalled=trouble.stall if lease.expires_at > now else None,
         )
         for lease in sorted(await tx.find(Lease), key=lambda lease: lease.started_at)
-        for info in [read_info(lease)]
+        for info, trouble in [(read_info(lease), read_trouble(lease))]
     ]
 
 

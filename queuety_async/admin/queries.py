@@ -159,7 +159,9 @@ def _record(
     read_up_to: int | None,
 ) -> JobRecord:
     def if_cut(stored: str | None) -> str | None:
-        return stored[:-1] if stored and len(stored) == read_up_to else None
+        if stored is None or read_up_to is None or len(stored) < read_up_to:
+            return None
+        return stored[: read_up_to - 1]
 
     definition, results = runtime.registry.find(job.handler), runtime.registry.results(job.handler)
     try:

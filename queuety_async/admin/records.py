@@ -83,6 +83,10 @@ class WorkerRecord:
     started_at: datetime
     last_seen: datetime
     alive: bool
+    #: Jobs that timed out or were cancelled, but whose code runs on. Each keeps its slots.
+    stuck_jobs: list[int]
+    #: Why it can start no job, though it is alive.
+    stalled: str | None
 
 
 @dataclass(frozen=True, slots=True)

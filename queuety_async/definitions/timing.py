@@ -1,6 +1,7 @@
 """When a schedule ticks."""
 
 import math
+import re
 from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -20,6 +21,8 @@ _ALIASES = {
     "@hourly": "0 * * * *",
 }
 _SHORTEST_INTERVAL = 0.01
+# cronsim reads "sun" as 0, which can begin a range but not end one.
+_TO_SUNDAY = re.compile(r"(?<=-)(?<!sun-)(?<!0-)sun", re.IGNORECASE)
 
 
 class Timing(Struct, frozen=True):
@@ -74,4 +77,5 @@ class Timing(Struct, frozen=True):
 
     @property
     def _expression(self) -> str:
-        return _ALIASES.get(str(self.cron).lower(), str(self.cron))
+        expression = _ALIASES.get(str(self.cron).lower(), str(self.cron))
+        return _TO_SUNDAY.sub("7", expression)

@@ -8,6 +8,7 @@ from typing import Any
 
 from queuety_async.dispatch.drafting import draft
 from queuety_async.errors import InvalidJob, InvalidState
+from queuety_async.inserts.batcher import suggesting_using
 from queuety_async.inserts.draft import Draft
 from queuety_async.inserts.enqueue import enqueue, missing_jobs, parents_of
 from queuety_async.inserts.intake import Intake, NotOverlappable
@@ -41,7 +42,8 @@ async def send_many(
             spool.add(chunk)
             await asyncio.sleep(0)
         known = await _known(runtime, connection, spool.parents)
-        return await runtime.transact(connection, partial(spool.enqueue, known=known))
+        with suggesting_using():
+            return await runtime.transact(connection, partial(spool.enqueue, known=known))
 
 
 def _parent(runtime: Runtime) -> JobContext | None:

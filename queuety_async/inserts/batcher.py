@@ -1,13 +1,25 @@
 """Inserts the drafts of concurrent dispatches in shared commits."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
+from queuety_async.errors import WriteLocked
 from queuety_async.inserts.draft import Draft
 from queuety_async.inserts.enqueue import enqueue
 from queuety_async.inserts.shared_commit import SharedCommit
 from queuety_async.storage.jobs import NewJob
 from queuety_async.storage.protocol import Storage
+
+
+@contextmanager
+def suggesting_using() -> Iterator[None]:
+    """The lock that a dispatch waits for in vain is most likely its own caller's."""
+    try:
+        yield
+    except WriteLocked as error:
+        advice = "to dispatch inside a transaction of your own, add .using(connection)"
+        raise WriteLocked(f"{error.cause}; {advice}") from None
 
 
 class InsertBatcher:
@@ -27,7 +39,8 @@ class InsertBatcher:
 
     async def store_in_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
         self._committing()
-        return await self._storage.enqueue_parts(parts)
+        with suggesting_using():
+            return await self._storage.enqueue_parts(parts)
 
     async def drain(self) -> None:
         await self._plain.drain()
@@ -35,8 +48,10 @@ class InsertBatcher:
 
     async def _insert(self, drafts: Sequence[Draft]) -> list[int]:
         self._committing()
-        return await self._storage.enqueue([draft.job for draft in drafts])
+        with suggesting_using():
+            return await self._storage.enqueue([draft.job for draft in drafts])
 
     async def _enqueue(self, drafts: Sequence[Draft]) -> list[int]:
         self._committing()
-        return await self._storage.write(lambda tx: enqueue(tx, drafts))
+        with suggesting_using():
+            return await self._storage.write(lambda tx: enqueue(tx, drafts))

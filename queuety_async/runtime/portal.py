@@ -1,11 +1,13 @@
 """`with app:` for sync code: an event loop in a thread, which keeps the app open."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
+from functools import partial
 
-from anyio.from_thread import start_blocking_portal
+from queuety_async.storage.loop_thread import LoopThread, wait_for
 
 _FORK_PATIENCE = 5
 
@@ -21,13 +23,20 @@ class Portal:
         self._opened = opened
         self._open: ExitStack | None = None
         self._calls = 0
-        self._changing = threading.Condition()
+        self._conditions: dict[int, threading.Condition] = {}
+
+    @property
+    def _changing(self) -> threading.Condition:
+        """Each process makes its own at its first call, by when gevent has patched the locks."""
+        pid = os.getpid()
+        return self._conditions.get(pid) or self._conditions.setdefault(pid, threading.Condition())
 
     def enter(self) -> None:
         with self._changing:
             self._start()
             self.entered += 1
             _ENTERED.add(self)
+            self._stop_if_fork_is_unannounced()
 
     def exit(self) -> None:
         with self._changing:
@@ -51,6 +60,7 @@ class Portal:
             with self._changing:
                 self._calls -= 1
                 self._changing.notify_all()
+                self._stop_if_fork_is_unannounced()
 
     def before_fork(self) -> None:
         self._changing.acquire()
@@ -59,21 +69,30 @@ class Portal:
 
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
-            self._changing, self._calls = threading.Condition(), 0
+            self._conditions, self._calls = {}, 0
         else:
             self._changing.release()
 
     def _start(self) -> None:
         if self._open is None:
             with ExitStack() as stack:
-                portal = stack.enter_context(start_blocking_portal())
-                stack.enter_context(portal.wrap_async_context_manager(self._opened()))
+                thread, opened = LoopThread("queuety-portal"), self._opened()
+                stack.callback(lambda: wait_for(thread.stop()))
+                wait_for(thread.start_task(opened.__aenter__()))
+                leave = partial(opened.__aexit__, None, None, None)
+                stack.callback(lambda: wait_for(thread.start_task(leave())))
                 self._open = stack.pop_all()
 
     def _stop(self) -> None:
         if self._open is not None:
             self._open.close()
             self._open = None
+
+    def _stop_if_fork_is_unannounced(self) -> None:
+        """uWSGI forks without Python's hooks, so its master stays closed between calls."""
+        worker_id = getattr(sys.modules.get("uwsgi"), "worker_id", None)
+        if worker_id is not None and worker_id() == 0 and not self._calls:
+            self._stop()
 
 
 _ENTERED: set[Portal] = set()

@@ -22,6 +22,7 @@ from queuety_async.runtime.database import Database
 from queuety_async.runtime.portal import Portal
 from queuety_async.settings import Settings
 from queuety_async.storage.backends import ensure_schema, storage_for
+from queuety_async.storage.loop_thread import wait_for
 from queuety_async.storage.protocol import Procedure, Storage
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ Resources = Callable[[], AbstractAsyncContextManager[Any]]
 
 _UNKNOWN_CODE = (Options(), Tries(None, False))
 _MAX_CACHED_POLICIES = 10_000
+_LOOP_PATIENCE = 1.0
 OPEN_RUNTIMES: set["Runtime"] = set()
 _OPTION_COUNT = len(Options.__struct_fields__)
 
@@ -63,8 +65,8 @@ class Runtime:
         if (loop := asyncio._get_running_loop()) and loop in self.databases:
             return self.databases[loop]
         self.portal.revive()
-        for database in filter(_usable, tuple(self.databases.values())):
-            return database
+        if usable := [*filter(_usable, tuple(self.databases.values()))]:
+            return max(usable, key=lambda database: database.loop.is_running())
         raise InvalidState(
             "the app is not open: use `async with app:`, or `with app:` in sync code, "
             "or give your web framework `app.lifespan()`"
@@ -120,14 +122,24 @@ class Runtime:
         if database.loop is asyncio.get_running_loop():
             return await work(database)
         there = asyncio.run_coroutine_threadsafe(self.call(work), database.loop)
-        return await asyncio.wrap_future(there)
+        answer = asyncio.wrap_future(there)
+        try:
+            while not (await asyncio.wait([answer], timeout=_LOOP_PATIENCE))[0]:
+                _check_running(database.loop)
+            return answer.result()
+        finally:
+            answer.cancel()
 
     def blocking(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if asyncio._get_running_loop() is not None:
             raise InvalidState("blocking() would stall this event loop: use `await` here")
         with self.portal.calling():
             loop = self.database.loop
-            return asyncio.run_coroutine_threadsafe(work(), loop).result()
+            there = asyncio.run_coroutine_threadsafe(work(), loop)
+            try:
+                return wait_for(there, lambda: _check_running(loop))
+            finally:
+                there.cancel()
 
     async def transact(self, connection: Any, procedure: Procedure[T]) -> T:
         """Run a procedure in the caller's transaction, if there is one, or else in its own."""
@@ -184,6 +196,15 @@ def _checked_resources(resources: Resources | None) -> Resources | None:
             "decorated with @asynccontextmanager; pass it uncalled"
         )
     return resources
+
+
+def _check_running(loop: asyncio.AbstractEventLoop) -> None:
+    if not loop.is_running():
+        raise InvalidState(
+            "the app was opened on an event loop that is not running, as that of a session-scoped "
+            "fixture is between tests: open it with a plain `with app:`, which serves every loop, "
+            "or enter `async with app:` on the loop that makes this call"
+        )
 
 
 def _usable(database: Database) -> bool:

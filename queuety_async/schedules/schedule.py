@@ -20,6 +20,8 @@ from queuety_async.runtime import Runtime
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import ScheduleRow, among
 
+_SMALL_STEP = 60  # of the clock; it is waited out, so that no tick runs twice
+
 
 def draft_tick(runtime: Runtime, schedule: Schedule, tick: float) -> Draft:
     request = _request(runtime, schedule.job, schedule.payload)
@@ -70,6 +72,17 @@ async def register(tx: Transaction, schedules: Mapping[str, Schedule]) -> None:
         row.declared_at, row.removed = now, 0
         row.spec = msgspec.json.encode(schedule.spec).decode()
     await tx.put(list(rows.values()))
+
+
+def is_ahead(row: ScheduleRow, timing: Timing, now: float) -> bool:
+    """Return whether a clock that was wrong has made the schedule pass over future ticks."""
+    return row.ticked_until > now + _SMALL_STEP and timing.next_after(now) < row.ticked_until
+
+
+async def rewind(tx: Transaction, row: ScheduleRow, now: float) -> None:
+    for stored in await tx.find(ScheduleRow, among("name", [row.name])):
+        if stored.ticked_until == row.ticked_until:  # or another worker was first
+            await tx.put([replace(stored, ticked_until=now)])
 
 
 async def enqueue_tick(tx: Transaction, schedule: Schedule, tick: float, draft: Draft) -> None:

@@ -226,7 +226,7 @@ class JobQuery(Struct, frozen=True):
     meta: str | None = None  # a JSON object, all of whose pairs the job's meta must have
     parent_id: int | None = None
     before: int | None = None
-    cut_at: int | None = None  # give only this many characters of each payload and result
+    cut_at: int | None = None  # no more characters are needed of each payload and result
 
     @property
     def reads_unfinished(self) -> bool:

@@ -109,6 +109,12 @@ class Transitions(Protocol):
 
     async def save(self, jobs: Sequence[JobState]) -> None: ...
 
+    async def mark_completed(self, job_id: int, worker_id: int, token: int) -> bool:
+        """In a handler's transaction, make a running job completed and watched.
+
+        Return False if it no longer has this claim. The transaction must then be rolled back.
+        """
+
     async def archive(self, endings: Sequence[Ending]) -> None: ...
 
     async def restore(self, ids: Sequence[int]) -> None:
@@ -220,8 +226,8 @@ class Storage(Protocol):
         Only an archived job gives its units back. Like claims, starts need the worker's epoch.
         """
 
-    async def renew(self, worker_id: int, duration: float) -> bool:
-        """Extend a lease. False if it is gone."""
+    async def renew(self, worker_id: int, duration: float, trouble: str | None = None) -> bool:
+        """Extend a lease, or return False if it is gone. The connection is kept for next time."""
 
     async def read(self, procedure: Procedure[T]) -> T:
         """Run a procedure on one snapshot. It locks nothing."""

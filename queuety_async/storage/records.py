@@ -172,6 +172,7 @@ class Lease(Record):
     expires_at: float
     manifest: str  # JSON: its queues, handlers and schedules
     schema_version: int = 2  # the database refuses the lease of a worker that is too old for it
+    trouble: str | None = None  # JSON: what keeps it from working, as of its last heartbeat
 
 
 class ScheduleRow(Record):

@@ -1,5 +1,6 @@
 """The few things that every backend needs and none should write again."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
@@ -20,6 +21,17 @@ def read_migrations(package: str) -> list[str]:
     """The numbered SQL files in a package's `migrations` folder, in order."""
     scripts = sorted(files(package).joinpath("migrations").iterdir(), key=lambda file: file.name)
     return [script.read_text("utf-8") for script in scripts if script.name.endswith(".sql")]
+
+
+def split_statements(script: str) -> Iterator[str]:
+    """A statement of a migration ends with a line that ends in `;`, unless that is in a body."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += "" if line.lstrip().startswith("--") else line
+        in_trigger = re.match(r"\s*create trigger", statement) and not line.endswith("end;\n")
+        if statement.endswith(";\n") and statement.count("$$") % 2 == 0 and not in_trigger:
+            yield statement.strip().removesuffix(";")
+            statement = ""
 
 
 def topics_of(jobs: Sequence[NewJob]) -> set[str]:

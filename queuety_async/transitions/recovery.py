@@ -14,18 +14,24 @@ from queuety_async.transitions.unit import NOBODY, NoticeKind, UnitOfWork
 from queuety_async.transitions.worker_info import WorkerInfo, read_info
 from queuety_async.values import MAX_COUNT
 
-# After this many crashes a job may be their cause, so each worker runs one such job at a time.
+# After this many crashes a job may be their cause. See `worker/quarantine.py`.
 SUSPECT_CRASHES = 2
+# The count of the suspect that had started last before a crash jumps to this.
+ISOLATED_CRASHES = 1000
 
 
-async def recover_lost(unit: UnitOfWork, own_id: int = NOBODY) -> int:
-    """Return the number of attempts that were lost."""
-    expired = at_most("expires_at", unit.now)
-    others = {lease.id for lease in await unit.tx.find(Lease, expired)} - {own_id}
-    lost = 0
-    for lease in await unit.tx.take(Lease, among("id", others), expired):
-        cause = f"the worker on {lease.host}, process {lease.pid}, stopped answering"
-        lost += await _take_back(unit, lease.id, read_info(lease), cause)
+async def recover_expired(unit: UnitOfWork) -> int:
+    return await recover_lost(unit, await unit.tx.find(Lease, at_most("expires_at", unit.now)))
+
+
+async def recover_lost(unit: UnitOfWork, leases: Collection[Lease]) -> int:
+    """Spare any lease that has been renewed since. Return the number of attempts that were lost."""
+    seen_at, lost = {lease.id: lease.seen_at for lease in leases}, 0
+    for lease in await unit.tx.lock(Lease, among("id", seen_at)):
+        if lease.seen_at == seen_at[lease.id]:
+            await unit.tx.take(Lease, among("id", [lease.id]))
+            cause = f"the worker on {lease.host}, process {lease.pid}, stopped answering"
+            lost += await take_back(unit, lease.id, read_info(lease), cause)
     return lost
 
 
@@ -38,7 +44,7 @@ async def recover_orphans(unit: UnitOfWork) -> int:
     owners = {job.worker_id for job in running if job.worker_id is not None}
     lost = 0
     for worker_id in owners - {lease.id for lease in await unit.tx.find(Lease)}:
-        lost += await _take_back(unit, worker_id, WorkerInfo(), "its worker's record is gone")
+        lost += await take_back(unit, worker_id, WorkerInfo(), "its worker's record is gone")
     return lost
 
 
@@ -65,28 +71,35 @@ async def hand_on_notices(unit: UnitOfWork, worker_id: int, *, refund: bool) -> 
     await unit.tx.put(hooks)
 
 
-async def _take_back(unit: UnitOfWork, worker_id: int, info: WorkerInfo, cause: str) -> int:
-    lost = 0
-    for job in unit.track(await unit.tx.held_by(worker_id)):
-        lost += job.status == JobStatus.PROCESSING
+async def take_back(unit: UnitOfWork, worker_id: int, info: WorkerInfo, cause: str) -> int:
+    held = unit.track(await unit.tx.held_by(worker_id))
+    running = [job for job in held if job.status == JobStatus.PROCESSING]
+    if suspects := [job for job in running if job.crashes >= SUSPECT_CRASHES and not info.stopped]:
+        latest = max(suspects, key=lambda job: job.started_at or 0)
+        latest.crashes = max(latest.crashes, ISOLATED_CRASHES - 1)
+    for job in held:
         if job.status == JobStatus.PROCESSING and not info.stopped:
-            _crash(unit, job, info, cause)
+            _crash(unit, job, info, cause, was_alone=len(running) == 1)
         else:
             release(unit, job)
     await hand_on_notices(unit, worker_id, refund=info.stopped)
-    return lost
+    return len(running)
 
 
-def _crash(unit: UnitOfWork, job: JobState, info: WorkerInfo, cause: str) -> None:
+def _crash(
+    unit: UnitOfWork, job: JobState, info: WorkerInfo, cause: str, *, was_alone: bool
+) -> None:
     if (tries := info.handlers.get(info.name_for(job.handler) or "")) is not None:
         job.max_attempts = tries.given(read_options_leniently(job.options).max_attempts)
     error = ErrorText(WorkerLost.__name__, cause)
     unit.record_failure(job, error, job.attempts)
     job.crashes += 1
     if job.attempts >= job.max_attempts:
-        unit.bury(job, error, has_hook=True, worker_id=NOBODY)
-        unit.meter(job, OutcomeKind.BURIED)
-    else:
-        unit.meter(job, OutcomeKind.RETRIED)
-        unit.requeue(job, Stage.READY, unit.now)
-        job.gated = job.gated or job.crashes >= SUSPECT_CRASHES
+        # Another job may have caused the crash. But a single attempt means "never twice".
+        if was_alone or job.max_attempts == 1:
+            unit.bury(job, error, has_hook=True, worker_id=NOBODY)
+            return unit.meter(job, OutcomeKind.BURIED)
+        unit.refund(job)
+    unit.meter(job, OutcomeKind.RETRIED)
+    unit.requeue(job, Stage.READY, unit.now)
+    job.gated = job.gated or job.crashes >= SUSPECT_CRASHES

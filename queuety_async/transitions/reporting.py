@@ -50,6 +50,8 @@ async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Repo
         job = jobs.get(report.job_id)
         if job is None or (job.worker_id, job.token) != (worker_id, report.token):
             continue
+        if isinstance(report, Failed | Snoozed | Suspended):
+            job.crashes = 0  # it has run without harming its worker
         match report:
             case Completed() if job.status != JobStatus.CANCELLED:
                 unit.end(job, JobStatus.COMPLETED, report.result, report.note)

@@ -35,6 +35,25 @@ class WorkerInfo(msgspec.Struct):
         return naming.resolve(handler, self.handlers, self.modules)
 
 
+class Trouble(msgspec.Struct):
+    """What keeps a live worker from working."""
+
+    stuck_jobs: list[int] = []  # they were cancelled or timed out, and their code runs on
+    is_full: bool = False  # of those jobs
+    is_blocked: bool = False  # its event loop is
+
+    @property
+    def stall(self) -> str | None:
+        """Why it can start no job at all."""
+        if self.is_blocked:
+            return "its event loop is blocked"
+        return "all its slots are taken by jobs that cannot be stopped" if self.is_full else None
+
+
+def read_trouble(lease: Lease) -> Trouble:
+    return msgspec.json.decode(lease.trouble or "{}", type=Trouble)
+
+
 def read_info(lease: Lease) -> WorkerInfo:
     try:
         return msgspec.json.decode(lease.manifest, type=WorkerInfo)

@@ -20,10 +20,9 @@ from queuety_async.errors import InvalidState, StorageUnavailable
 from queuety_async.jobs.running import RunningJob
 from queuety_async.runtime import Database, Runtime
 from queuety_async.runtime.context import CURRENT_JOB
-from queuety_async.storage.jobs import ClaimedJob, JobStatus
+from queuety_async.storage.jobs import ClaimedJob
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import ProgressReport
-from queuety_async.transitions.unit import UnitOfWork
+from queuety_async.storage.records import ProgressReport, Tally
 from queuety_async.worker.service import log
 
 _UNCANCELLABLE_AFTER = 5.0
@@ -44,6 +43,8 @@ class Attempt(RunningJob):
     scope: HandlerScope | None = None  # while its handler runs
     prepared = False
     has_vacated = False
+    is_stuck = False  # it was cancelled a while ago, and runs on
+    is_given_up = False  # its outcome could not be written
     problem: BaseException | None = None  # raised while it was being prepared
     interruption: Interruption | None = None
     deadline = math.inf
@@ -108,8 +109,9 @@ class Attempt(RunningJob):
 
     def interrupt(self, reason: Interruption, now: float) -> None:
         """Cancel the handler, once: its `finally` blocks may await."""
-        if self.interruption is None and self.scope is not None and self.task is not None:
-            self.scope.cancel(self.task)
+        if self.interruption is None and self.task is not None:
+            if self.scope is not None:
+                self.scope.cancel(self.task)
             self.deadline = now + _UNCANCELLABLE_AFTER
         self.interruption = max(reason, self.interruption or reason)
 
@@ -133,16 +135,12 @@ class Attempt(RunningJob):
         """Mark the job completed. It is archived, with its result, when its handler returns."""
 
         async def complete(tx: Transaction) -> None:
-            unit = UnitOfWork(tx, 0)
-            job = (await unit.load([self.id])).get(self.id)
-            claim = (self.worker_id, self.token, JobStatus.PROCESSING)
-            if job is None or (job.worker_id, job.token, job.status) != claim:
+            if not await tx.mark_completed(self.id, self.worker_id, self.token):
                 raise InvalidState(
                     f"job {self.id} was cancelled or taken from this worker, "
                     "so its transaction is rolled back"
                 )
-            job.status, job.watched = JobStatus.COMPLETED.value, True
-            await unit.write()
+            await tx.put([Tally(self.queue, self.handler, processing=-1, completed=1)])
 
         await self.runtime.transact(connection, complete)
 

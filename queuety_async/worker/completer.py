@@ -3,7 +3,8 @@
 from collections import deque
 from functools import partial
 
-from queuety_async.errors import Contended, SchemaError, StorageUnavailable
+from queuety_async.definitions.options import read_options_leniently
+from queuety_async.errors import ConfigurationError, Contended, SchemaError, StorageUnavailable
 from queuety_async.runtime import Database
 from queuety_async.transitions.commit import commit_once
 from queuety_async.transitions.reporting import apply_reports
@@ -40,7 +41,7 @@ class Completer(Service):
         self._routes = routes
         self._reports: Batch = []
         self._halves: list[Batch] = []
-        self._set_aside: deque[Batch] = deque()  # single reports, each of which met a lock
+        self._set_aside: deque[Batch] = deque()  # single reports that could not be written yet
         self._is_retrying = False
 
     def report(self, attempt: Attempt, report: Report) -> None:
@@ -84,19 +85,17 @@ class Completer(Service):
         try:
             findings, unit = await commit_once(self._database, work)
         except BaseException as error:
-            is_outage = isinstance(error, StorageUnavailable | SchemaError)
+            is_outage = isinstance(error, StorageUnavailable | SchemaError | ConfigurationError)
             passes = isinstance(error, Contended) or (
                 isinstance(error, Exception) and not is_outage
             )
             if len(batch) > 1:
                 # Even in an outage, as the batch may have been too much to write in time.
                 self._halves += batch[len(batch) // 2 :], batch[: len(batch) // 2]
-            elif isinstance(error, Contended):
-                self._set_aside.append(batch)
-            elif passes:
+            elif passes and not isinstance(error, Contended):
                 self._give_up_on(*batch[0], error)
             else:
-                self._halves.insert(0, batch)
+                self._set_aside.append(batch)
             if not passes:
                 raise
             return self.wake()
@@ -109,19 +108,23 @@ class Completer(Service):
             else:
                 written.append(attempt)
         self._routes.committed(unit, findings)
-        if self._slots.free(written):
-            self._fetcher.rewind()
+        self._slots.free(written)
         self._fetcher.wake()
 
     def _give_up_on(self, attempt: Attempt, report: Report, error: BaseException) -> None:
         log.error(
             "job %d could not be settled", attempt.id, exc_info=error, extra=attempt.log_fields
         )
-        text = ErrorText.of(error)
-        if isinstance(report, Failed) and report.error.message == text.message:
+        text, claim = ErrorText.of(error), (attempt.id, attempt.token)
+        is_step = read_options_leniently(attempt.row.options).step
+        if attempt.is_given_up:
             self._slots.abandon(attempt)  # not even that can be written; it is held until we leave
+        elif isinstance(report, Completed) and report.result is not None and not is_step:
+            note = f"its result cannot be stored: {text}"
+            self._halves.append([(attempt, Completed(*claim, None, note))])
         else:
-            burial = Failed(attempt.id, attempt.token, text, max(attempt.attempt, 1), None, True)
+            attempt.is_given_up = True
+            burial = Failed(*claim, text, max(attempt.attempt, 1), None, True)
             self._halves.append([(attempt, burial)])
 
 

@@ -44,6 +44,7 @@ class Deadlines:
 
 
 def report_uncancellable(attempt: Attempt) -> None:
+    attempt.is_stuck = True
     log.error(
         "job %d (%s) cannot be cancelled, and keeps its lease and slots until it ends",
         attempt.id,

@@ -10,13 +10,12 @@ from queuety_async.errors import Contended
 from queuety_async.runtime import Database
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import Claim, ClaimedJob, Exchanged
-from queuety_async.transitions.recovery import SUSPECT_CRASHES
 from queuety_async.transitions.reports import Completed
-from queuety_async.transitions.unit import NOBODY
 from queuety_async.transitions.worker_info import ALL_QUEUES
 from queuety_async.worker.admissions import admissions_for, start_request
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.membership import Membership
+from queuety_async.worker.quarantine import Quarantine
 from queuety_async.worker.routes import Routes
 from queuety_async.worker.service import Service
 from queuety_async.worker.slots import Slots
@@ -38,6 +37,7 @@ class Fetcher(Service):
         settings: Settings,
         member: Membership,
         slots: Slots,
+        quarantine: Quarantine,
         routes: Routes,
     ) -> None:
         super().__init__()
@@ -49,6 +49,7 @@ class Fetcher(Service):
         self._budgeted = list(settings.queue_cost_budgets)
         self._member = member
         self._slots = slots
+        self._quarantine = quarantine
         self._routes = routes
         self._tokens = itertools.count(1)
         self._done: Done = []
@@ -63,6 +64,10 @@ class Fetcher(Service):
         self._avoided: dict[str, float] = {}
         self._resolving = asyncio.Lock()
         self._answered = asyncio.Event()
+
+    @property
+    def may_claim(self) -> bool:
+        return self.claiming and self._member.has_lease and not self._quarantine.is_exclusive
 
     def look_for_jobs(self) -> None:
         self._maybe_ready = True
@@ -131,7 +136,9 @@ class Fetcher(Service):
             answer, claim.limit = Exchanged(list(completed), ()), 0
             self.look_for_jobs()
         except BaseException:
-            self._done += done
+            # One of them may be the cause, and here it would make every claim fail with it.
+            for attempt, report in done:
+                self._routes.refer(attempt, report)
             self._after_starting(starting, ())
             self._maybe_ready = True
             if claim.limit or starting:
@@ -175,7 +182,7 @@ class Fetcher(Service):
     def _next_claim(self, leaving: int) -> Claim:
         member = self._member
         limit = 0
-        if self.claiming and member.id != NOBODY and (self._maybe_ready or leaving):
+        if self.may_claim and (self._maybe_ready or leaving):
             limit = max(min(self._slots.room(leaving) - self._promised, self._batch), 0)
         claim = Claim(member.id, member.epoch, next(self._tokens), limit, (), ())
         if not limit:
@@ -195,8 +202,7 @@ class Fetcher(Service):
         if self._avoided:
             self._avoided = {name: until for name, until in self._avoided.items() if until > now}
             claim.avoid = list(self._avoided)
-        if self._slots.suspect is not None:
-            claim.max_crashes = SUSPECT_CRASHES - 1
+        claim.max_crashes = self._quarantine.max_crashes
         return claim
 
     def _queues(self) -> Sequence[str]:
@@ -215,8 +221,7 @@ class Fetcher(Service):
                 if outcome.job_id in ids:
                     self._routes.refer(attempt, outcome)
             done = [(attempt, outcome) for attempt, outcome in done if outcome.job_id not in ids]
-        if self._slots.free([attempt for attempt, _ in done]):
-            self.rewind()
+        self._slots.free([attempt for attempt, _ in done])
         self._database.endings.hint(outcome.job_id for _, outcome in done)
 
     def _after_starting(self, starting: list[Attempt], started: Sequence[int]) -> None:
@@ -244,7 +249,7 @@ class Fetcher(Service):
             self._done
             or self._starting
             or self._member.in_doubt
-            or (self._maybe_ready and has_room and self.claiming)
+            or (self._maybe_ready and has_room and self.may_claim)
         ):
             self.wake()
 

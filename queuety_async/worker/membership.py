@@ -12,11 +12,12 @@ from queuety_async.definitions.policy import declares_limits
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.records import Lease, among
 from queuety_async.transitions.commit import commit
-from queuety_async.transitions.recovery import hand_on_notices, release_strays
+from queuety_async.transitions.recovery import hand_on_notices, release_strays, take_back
 from queuety_async.transitions.unit import NOBODY, UnitOfWork, new_id
 from queuety_async.transitions.worker_info import WorkerInfo
 from queuety_async.worker.plain import PlainHandlers
 from queuety_async.worker.routes import Routes
+from queuety_async.worker.service import log
 
 
 class Membership:
@@ -28,6 +29,8 @@ class Membership:
         self.info = info
         self.plain = PlainHandlers()
         self.in_doubt = False  # a claim's answer was lost, so it may own jobs without knowing
+        self.is_cut_off = False  # its lease could not be renewed, and may have expired
+        self._crash: str | None = None
         self._runtime = runtime
         self._database = database
         self._routes = routes
@@ -41,8 +44,20 @@ class Membership:
         return self._code_version != self._current_code_version()
 
     @property
+    def has_lease(self) -> bool:
+        return self.id != NOBODY and not self.is_cut_off
+
+    @property
     def can_claim(self) -> bool:
-        return self.id != NOBODY and not self.in_doubt
+        return self.has_lease and not self.in_doubt
+
+    def set_cut_off(self, is_cut_off: bool) -> None:
+        self.is_cut_off = is_cut_off
+
+    def note_crash(self, cause: str) -> None:
+        if self._crash is None:
+            log.error("%s; its running jobs count as lost in a crash", cause)
+        self._crash = cause
 
     def doubt(self) -> None:
         self.in_doubt = True
@@ -106,7 +121,9 @@ class Membership:
 
         async def drop_lease(unit: UnitOfWork) -> None:
             await unit.tx.take(Lease, among("id", [worker_id]))
-            if holds_jobs or self.in_doubt:
+            if self._crash is not None:
+                await take_back(unit, worker_id, self.info, self._crash)
+            elif holds_jobs or self.in_doubt:
                 await release_strays(unit, worker_id, ())
             await hand_on_notices(unit, worker_id, refund=True)
 

@@ -51,7 +51,7 @@ class Poller(Service):
         self._notices = notices
         self._scheduler = scheduler
         self._queues: set[str] = set()  # what "*" stands for
-        self._next_poll = self._rested = 0.0
+        self._next_poll = self._rested = self._last_now = 0.0
 
     def hear(self, topic: str) -> None:
         if topic in (TIMERS, ANYTHING):
@@ -79,6 +79,9 @@ class Poller(Service):
             self._promoter.review((gate.name for gate in view.gates), timed=True)
         if view.has_unresolved:
             self._stager.something_is_unresolved()
+        if view.now < self._last_now:  # the clock has stepped back
+            self._scheduler.wake()
+        self._last_now = view.now
         for due_at, act in (
             (view.next_due, self._stager.something_is_due),
             (self._scheduler.next_tick, self._scheduler.wake),

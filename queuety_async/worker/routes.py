@@ -11,6 +11,8 @@ from queuety_async.worker.attempt import Attempt
 
 
 class Routes(Protocol):
+    is_flushing: bool
+
     @property
     def is_ending(self) -> bool:
         """Whether the worker's own tasks are being cancelled."""
@@ -22,6 +24,16 @@ class Routes(Protocol):
     def joined(self) -> None: ...
 
     def lease_lost(self, worker_id: int) -> None: ...
+
+    def cut_off(self, is_cut_off: bool) -> None:
+        """The lease is about to expire unrenewed, or has been renewed after all."""
+
+    def may_claim_again(self) -> None: ...
+
+    def request_start(self, attempt: Attempt) -> None: ...
+
+    def crashed(self, attempt: Attempt, cause: str) -> None:
+        """It was cancelled because a task is ending the process."""
 
     def claimed(self, rows: Sequence[ClaimedJob], claim: Claim) -> None: ...
 

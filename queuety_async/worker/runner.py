@@ -16,6 +16,7 @@ from queuety_async.transitions.reports import Declined, Released, Report
 from queuety_async.worker import conclusion
 from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.worker.deadlines import Deadlines
+from queuety_async.worker.leftovers import exit_in_a_task, outwait_threads
 from queuety_async.worker.plain import PlainHandlers
 from queuety_async.worker.routes import Routes
 from queuety_async.worker.semaphores import GroupSemaphores
@@ -85,13 +86,15 @@ class Runner:
                 error = raised
             if attempt.interruption in _ONLY_IF_DELIVERED and not scope.was_delivered:
                 attempt.interruption = None
-            if (
-                error is not None
-                and isinstance(error, asyncio.CancelledError)
-                and self._routes.is_ending
-            ):
-                attempt.interruption = attempt.interruption or Interruption.STOPPING
             attempt.scope = None
+            if error is not None:
+                if isinstance(error, asyncio.CancelledError) and self._routes.is_ending:
+                    if attempt.interruption is None and (cause := exit_in_a_task()):
+                        self.running.discard(attempt)
+                        return self._routes.crashed(attempt, cause)
+                    attempt.interruption = attempt.interruption or Interruption.STOPPING
+                attempt.task = asyncio.current_task()
+                await outwait_threads(attempt, error)
         elif isinstance(error, Unfit):
             self.started -= 1
             return self._end(attempt, Declined(attempt.id, attempt.token, error.wanted), None)

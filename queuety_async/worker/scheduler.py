@@ -3,7 +3,7 @@
 from functools import partial
 
 from queuety_async.runtime import Database, Runtime
-from queuety_async.schedules.schedule import draft_tick, enqueue_tick, register
+from queuety_async.schedules.schedule import draft_tick, enqueue_tick, is_ahead, register, rewind
 from queuety_async.storage.protocol import Transaction, Turn
 from queuety_async.storage.records import ScheduleRow, among
 from queuety_async.worker.routes import Routes
@@ -42,6 +42,10 @@ class Scheduler(Service):
         for row in rows:
             schedule = schedules[row.name]
             timing = schedule.spec.timing
+            if is_ahead(row, timing, now):
+                log.warning("the clock has gone back, so the schedule %r starts afresh", row.name)
+                await self._database.write(partial(rewind, row=row, now=now), Turn.SCHEDULES)
+                row.ticked_until = now
             upcoming.append(timing.next_after(max(row.ticked_until, now)))
             if (tick := timing.latest(row.ticked_until, now)) is None:
                 continue

@@ -16,6 +16,7 @@ from queuety_async.definitions.control import Unfit
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.jobs import Claim, ClaimedJob
 from queuety_async.storage.protocol import ANYTHING, TIMERS
+from queuety_async.transitions.recovery import ISOLATED_CRASHES, SUSPECT_CRASHES
 from queuety_async.transitions.reporting import Findings
 from queuety_async.transitions.reports import Completed, Declined, Failed, Released, Report
 from queuety_async.transitions.unit import UnitOfWork
@@ -32,6 +33,7 @@ from queuety_async.worker.membership import Membership
 from queuety_async.worker.notices import Notices
 from queuety_async.worker.poller import Poller
 from queuety_async.worker.promoter import Promoter
+from queuety_async.worker.quarantine import Quarantine
 from queuety_async.worker.runner import Runner
 from queuety_async.worker.scheduler import Scheduler
 from queuety_async.worker.service import log
@@ -57,13 +59,14 @@ class Services:
     ) -> None:
         self.runtime, self.database = runtime, database
         self.changes = 0  # counts what may have made a job ready
-        self._state, self._flushing, self._on_error = state, flushing, on_error
+        self._state, self.is_flushing, self._on_error = state, flushing, on_error
         settings = runtime.settings
 
         self.member = member = Membership(runtime, database, info, self)
         self.slots = slots = Slots(info.concurrency, info.cost_budget)
         self.runner = Runner(database.meter, member.plain, self)
-        self.fetcher = Fetcher(database, settings, member, slots, self)
+        self.quarantine = Quarantine(settings.stale_timeout, slots, self)
+        self.fetcher = Fetcher(database, settings, member, slots, self.quarantine, self)
         self.completer = Completer(database, slots, self.fetcher, self)
         self.promoter = Promoter(database, self)
         self.stager = Stager(database, self)
@@ -72,14 +75,14 @@ class Services:
         timed = self.stager, self.promoter, self.notices, self.scheduler
         self.poller = Poller(database, settings.poll_interval, info, self.fetcher, *timed)
         self.heartbeat = Heartbeat(
-            database.storage, settings.stale_timeout, member, self.runner.running, self
+            database.storage, settings.stale_timeout, member, slots, self.runner.running, self
         )
         self.reconciler = Reconciler(runtime, database, member, self.promoter, state)
         self.pruner = Pruner(runtime, database)
         self.maintainer = Maintainer(settings, database, member, self.reconciler, self.pruner, self)
 
         in_lanes = [self.fetcher.run, self.completer.run] * database.storage.lanes
-        others = *timed, self.poller, self.maintainer, self.reconciler, self.pruner
+        others = *timed, self.poller, self.quarantine, self.maintainer, self.reconciler, self.pruner
         self._supervisor = Supervisor(
             [*in_lanes, self.runner.deadlines.run, *(service.run for service in others)]
         )
@@ -94,7 +97,7 @@ class Services:
 
     @property
     def may_recover(self) -> bool:
-        return self._flushing or self.heartbeat.may_judge_others
+        return self.is_flushing or self.heartbeat.may_judge_others
 
     def start(self) -> None:
         self._supervisor.start()
@@ -136,23 +139,47 @@ class Services:
             self.runner.interrupt(self.slots.held, Interruption.LEASE_LOST)
             self.maintainer.wake()
 
+    def cut_off(self, is_cut_off: bool) -> None:
+        self.member.set_cut_off(is_cut_off)
+        if is_cut_off:
+            self.runner.interrupt(self.slots.held, Interruption.LEASE_LOST)
+        else:
+            self.may_claim_again()
+
+    def may_claim_again(self) -> None:
+        self.fetcher.rewind()
+
+    def crashed(self, attempt: Attempt, cause: str) -> None:
+        self.slots.abandon(attempt)
+        self.member.note_crash(cause)
+
     def claimed(self, rows: Sequence[ClaimedJob], claim: Claim) -> None:
         runtime, worker_id, token, state = self.runtime, claim.worker_id, claim.token, self._state
         attempts = [Attempt(runtime, row, worker_id, token, state) for row in rows]
         self.slots.hold(attempts)
+        if any([row.crashes for row in rows]):
+            attempts.sort(key=lambda attempt: attempt.row.crashes < ISOLATED_CRASHES)
         for attempt in attempts:
             if attempt.row.started:
                 self.admitted(attempt)
             elif (refusal := self._reserve(attempt)) is not None:
                 self.refer(attempt, refusal)
-            elif exchange_may_start(attempt):
-                self.fetcher.request_start(attempt)
+            elif attempt.row.crashes >= SUSPECT_CRASHES:
+                self.quarantine.take(attempt)
             else:
-                self.refer(attempt, start_request(attempt))
+                self.request_start(attempt)
+
+    def request_start(self, attempt: Attempt) -> None:
+        if exchange_may_start(attempt):
+            self.fetcher.request_start(attempt)
+        else:
+            self.refer(attempt, start_request(attempt))
 
     def admitted(self, attempt: Attempt) -> None:
-        wanted = attempt.interruption is None and attempt.worker_id == self.member.id
-        if wanted and self.fetcher.claiming:
+        member = self.member
+        wanted = attempt.interruption is None and attempt.worker_id == member.id
+        is_barred = member.is_cut_off or self.quarantine.holds_back(attempt)
+        if wanted and self.fetcher.claiming and not is_barred:
             self.runner.start(attempt)
         else:
             self.refer(attempt, Released(attempt.id, attempt.token))
@@ -215,4 +242,5 @@ class Services:
             return Declined(*claim, "with a larger cost_budget", policy.cost)
         if attempt.definition.limits_vary and attempt.problem is None:
             self.member.plain.learn(attempt.row.handler, has_limits=bool(policy.demands))
-        return None if self.fetcher.claiming and self.slots.reserve(attempt) else Released(*claim)
+        is_its_turn = self.fetcher.may_claim and attempt.row.crashes <= self.quarantine.max_crashes
+        return None if is_its_turn and self.slots.reserve(attempt) else Released(*claim)

@@ -1,9 +1,9 @@
 """What a worker holds, and so how much more it may claim."""
 
 import asyncio
+import math
 from collections.abc import Collection
 
-from queuety_async.transitions.recovery import SUSPECT_CRASHES
 from queuety_async.worker.attempt import Attempt
 
 #: A worker claims no more while the payloads that it holds are this large.
@@ -16,8 +16,8 @@ class Slots:
         self.concurrency = concurrency
         self.cost_budget = cost_budget
         self.held: set[Attempt] = set()
-        self.suspect: Attempt | None = None
         self.emptied = asyncio.Event()
+        self.freed = asyncio.Event()
         self._units = self._bytes = 0
         self._reported = 0  # jobs that have ended, and are with the completer
         # Claims go on while their outcomes are written, unless the worker is meant to hold few.
@@ -43,6 +43,10 @@ class Slots:
         self._saving_up_for = 0
         return min(room, max(free // self._last_cost, 1))
 
+    def is_filled_by(self, attempts: Collection[Attempt]) -> bool:
+        cost = sum(attempt.cost for attempt in attempts)
+        return len(attempts) >= self.concurrency or cost >= (self.cost_budget or math.inf)
+
     def hold(self, attempts: Collection[Attempt]) -> None:
         self.held.update(attempts)
         self._bytes += sum([len(attempt.row.payload) for attempt in attempts])
@@ -54,9 +58,6 @@ class Slots:
 
     def reserve(self, attempt: Attempt) -> bool:
         """Take what a prepared job needs of this worker, if that can be had now."""
-        is_suspect = attempt.row.crashes >= SUSPECT_CRASHES
-        if is_suspect and self.suspect is not None:
-            return False
         if self.cost_budget is not None:
             cost = attempt.policy.cost
             if self._saving_up_for or self._units + cost > self.cost_budget:
@@ -64,8 +65,6 @@ class Slots:
                 return False
             attempt.cost = self._last_cost = cost
             self._units += cost
-        if is_suspect:
-            self.suspect = attempt
         return True
 
     def abandon(self, attempt: Attempt) -> None:
@@ -73,8 +72,7 @@ class Slots:
         self._abandoned = True
         self.free([attempt])
 
-    def free(self, attempts: Collection[Attempt]) -> bool:
-        """True if jobs that were passed over can now be claimed."""
+    def free(self, attempts: Collection[Attempt]) -> None:
         if self.cost_budget is not None:
             self._units -= sum(attempt.cost for attempt in attempts)
         if self._reported:
@@ -83,7 +81,4 @@ class Slots:
         self._bytes -= sum([len(attempt.row.payload) for attempt in attempts])
         if not self.held:
             self.emptied.set()
-        if self.suspect is None or self.suspect in self.held:
-            return False
-        self.suspect = None
-        return True
+        self.freed.set()

@@ -11,6 +11,7 @@ from queuety_async.worker.service import log
 
 GLANCE_EVERY = 0.25
 _BLOCKED_AFTER = 0.5
+_STALLED_AFTER = 10.0
 
 
 class StallWatch:
@@ -18,13 +19,19 @@ class StallWatch:
         self._loop = loop
         self._running = running
         self._answered = True
+        self._asked_at = 0.0
         self._suspect: Attempt | None = None
         self._suspected_at = 0.0
         self._reported = False
 
+    @property
+    def is_blocked(self) -> bool:
+        """Whether the loop has been blocked for so long that the worker counts as stalled."""
+        return not self._answered and time.monotonic() - self._asked_at >= _STALLED_AFTER
+
     def glance(self) -> None:
         if self._answered:
-            self._answered, self._suspect = False, None
+            self._answered, self._suspect, self._asked_at = False, None, time.monotonic()
             with suppress(RuntimeError):  # the event loop has closed
                 self._loop.call_soon_threadsafe(setattr, self, "_answered", True)
         elif (attempt := self._on_the_loop()) is not self._suspect:

@@ -121,13 +121,14 @@ class Worker:
             services = self._services = Services(
                 runtime, database, self._info, state, flushing=flushing, on_error=on_error
             )
+            exits.push_async_callback(services.heartbeat.stop)
+            await services.heartbeat.start()
             await exits.enter_async_context(database.storage.listen(services.poller.hear))
             await services.stager.resolve_all()
             await services.member.join()
             services.start()
             exits.push_async_callback(self._shutdown.run, services)
             exits.callback(self.stop)
-            services.heartbeat.start()
             if self._stop_requested.is_set():
                 self.stop()
             if not flushing:

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import multiprocessing
 import os
+import sys
 import time
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -25,6 +27,9 @@ def make_app():
     app = Queuety(resources=resources)
     for handler in (echo, state, event_loop, talk, gated, deaf, in_thread, blocking):
         app.register(handler.__name__, handler)
+    app.register("pool", pool)
+    app.register("exits", exits, max_attempts=1)
+    app.register("overlaps", overlaps, timeout=0.1, backoff=0, concurrency_limit=1)
     app.register("fail", fail, max_attempts=1)
     app.register("flaky", flaky, backoff=[0.3])
     app.register("limited", echo, rate_limit=(1, 3600))
@@ -83,6 +88,30 @@ def in_thread(payload):
 
 async def blocking(payload):
     in_thread(payload)
+
+
+def pool(payload):
+    with multiprocessing.get_context("fork").Pool(2) as processes:
+        processes.apply_async(time.sleep, [600])
+        return processes.map(abs, range(-3, 0))
+
+
+async def exits(payload):
+    async def leave():
+        sys.exit(0)
+
+    await asyncio.gather(leave())
+
+
+async def overlaps(payload):
+    def work():
+        with open("threads", "a", buffering=1) as notes:
+            notes.write("(")
+            notes.flush()
+            time.sleep(0.3)
+            notes.write(")")
+
+    await asyncio.gather(asyncio.get_running_loop().run_in_executor(None, work), asyncio.sleep(9))
 
 
 @dataclass

@@ -58,6 +58,36 @@ async def test_a_job_that_kills_its_process_buries_only_itself(app, fleet):
     assert [hook.exception for hook in await fleet.journal.shows("failed")] == ["WorkerLost"]
 
 
+async def test_innocent_jobs_survive_any_number_of_jobs_that_crash(app, fleet):
+    def job(**payload):
+        return app.dispatch("work", {"sleep": 0.1, **payload})
+
+    jobs = [job(die=True) if n % 5 == 2 else job(sleep=0.3) for n in range(15)]
+    ids = await app.batch(jobs)
+
+    async def crashed_or_done():
+        return worker.poll() is not None or {*await counts(app)} == {"completed", "buried"}
+
+    while {*await counts(app)} != {"completed", "buried"}:
+        worker = fleet.spawn(stale_timeout=6)
+        await eventually(crashed_or_done)
+        if worker.poll() is not None:
+            await expire_leases(app, fleet)
+    assert sorted(job.id for job in await app.jobs("buried")) == ids[2::5]
+
+
+async def test_the_survivors_of_two_crashes_do_not_run_one_at_a_time(app, fleet):
+    await app.batch(app.dispatch("work", {"gate": "go"}) for _ in range(5))
+    for run in (1, 2):
+        worker = await fleet.worker()
+        await fleet.journal.shows("start", times=5 * run)
+        worker.kill()
+        worker.wait()
+        await expire_leases(app, fleet)
+    await fleet.worker(stale_timeout=6)
+    await fleet.journal.shows("start", times=15)
+
+
 async def test_a_hook_whose_worker_is_killed_runs_again_on_another(app, fleet):
     victim = await fleet.worker()
     await app.dispatch("work", {"fail": 1, "hook_gate": "go"}).max_attempts(1)

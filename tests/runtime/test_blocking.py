@@ -118,3 +118,17 @@ async def test_a_script_that_never_leaves_the_app_still_exits(app, database, tmp
     """
     run_script(program, tmp_path, database.env)
     assert await counts(app) == {"pending": 1}
+
+
+@pytest.mark.parametrize("style", ["await", "blocking"])
+def test_an_app_on_a_loop_that_is_not_running_raises_with_the_cure(database, style):
+    app = database.app()
+    with asyncio.Runner() as fixture:
+        fixture.run(app.__aenter__())
+        with pytest.raises(InvalidState, match=r"not running.*`with app:`"):
+            job = app.dispatch("work")
+            job.blocking() if style == "blocking" else asyncio.run(job)
+        with app:
+            asyncio.run(app.dispatch("work"))
+        assert fixture.run(counts(app)) == {"pending": 1}
+        fixture.run(app.__aexit__())

@@ -42,6 +42,19 @@ def test_aliases(alias, first):
     assert ticks(alias, "2031-01-15T12:00+01:00", 1)[0].startswith(first)
 
 
+@pytest.mark.parametrize(
+    ("cron", "days"),
+    [
+        ("0 0 * * mon-sun", ["16", "17", "18"]),
+        ("0 0 * * SAT-SUN", ["18", "19", "25"]),
+        ("0 0 * * sun-sun", ["19", "26", "02"]),
+        ("0 0 20 * fri", ["17", "20", "24"]),
+    ],
+)
+def test_weekdays(cron, days):
+    assert [tick[:2] for tick in ticks(cron, "2031-01-15T12:00+01:00", 3)] == days
+
+
 def test_an_interval_that_floats_cannot_hold_exactly_still_ticks_once_each_time():
     timing, moment = Timing.checked(None, 0.1, "UTC"), 1_900_000_000
     for _ in range(1000):

@@ -84,6 +84,13 @@ class ThrowawayPostgres:
         self.stop(mode)
         self.start()
 
+    def write(self, name: str, text: str) -> None:
+        """Put a file in the data folder, such as pg_hba.conf. It counts from the next start."""
+        (path := self._data / name).write_text(text)
+        path.chmod(0o600)
+        if self._owner:
+            os.chown(path, self._owner.pw_uid, self._owner.pw_gid)
+
     def _create_cluster(self) -> None:
         if self._owner:
             os.chown(self._folder, self._owner.pw_uid, self._owner.pw_gid)

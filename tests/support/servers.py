@@ -2,10 +2,11 @@
 
 import asyncio
 import os
+import signal
 import socket
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import httpx
 
@@ -29,13 +30,14 @@ async def serving(*arguments, cwd, env):
         except httpx.ConnectError:
             await asyncio.sleep(0.05)
 
-    with subprocess.Popen(command, cwd=cwd, env=os.environ | env) as process:
+    with subprocess.Popen(command, cwd=cwd, env=os.environ | env, process_group=0) as process:
         try:
             async with client:
                 await eventually(answers, 2 * PATIENCE)
                 yield process, client
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 async def terminate(process):

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -177,3 +178,24 @@ async def test_a_lock_that_is_out_of_order_is_not_waited_for(postgres_database):
                 await commit_once(app._runtime.database, load_in_two_goes)
         finally:
             await locker.close()
+
+
+async def test_bookkeeping_goes_on_beside_handlers_that_block(app):
+    async def block(payload):
+        time.sleep(0.06)
+        await app.dispatch("block")  # so that there is always another
+
+    app.register("block", block)
+    app.register("noop", noop)
+    app.register("fail", fail, max_attempts=1)
+    app.schedule("noop", every=0.1, name="tick")
+    await app.batch([{"handler": "block"}] * 2)
+    failing, delayed = await app.batch([app.dispatch("fail"), app.dispatch("noop").delay(0.1)])
+
+    async def has_ticked():
+        return (await app.schedules())[0].last_run
+
+    async with app.worker():
+        await reaches(app, failing, "buried")
+        await reaches(app, delayed, "completed")
+        await eventually(has_ticked)

@@ -9,7 +9,8 @@ end $$;
 update queuety.jobs set worker_id = -worker_id where worker_id is not null;
 update queuety.notices set worker_id = -worker_id;
 update queuety.workers set id = -id;
-alter table queuety.workers add column schema_version integer not null default 1;
+alter table queuety.workers add column schema_version integer not null default 1,
+    add column trouble text;
 alter table queuety.workers
     add constraint upgrade_queuety_async_to_run_a_worker check (schema_version >= 2) not valid;
 
@@ -98,6 +99,13 @@ update queuety.jobs set options = '{"step":true' || coalesce(',' || nullif(subst
 where id in (select job_id from queuety.steps);
 update queuety.history set options = '{"step":true' || coalesce(',' || nullif(substr(options, 2), '}'), '}')
 where status <> 'completed' and id in (select job_id from queuety.steps);
+
+-- In a publication, a table with no primary key can be changed only if it has a replica identity.
+alter table queuety.clock_shift replica identity full;
+alter table queuety.tallies replica identity full;
+alter table queuety.charges replica identity full;
+alter table queuety.claims replica identity full;
+alter table queuety.line_tallies replica identity full;
 
 drop function queuety.exchange, queuety.twins;
 

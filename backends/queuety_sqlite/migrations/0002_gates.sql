@@ -10,6 +10,7 @@ update queuety_jobs set worker_id = -worker_id where worker_id is not null;
 update queuety_notices set worker_id = -worker_id;
 update queuety_workers set id = -id;
 alter table queuety_workers add column schema_version integer not null default 1;
+alter table queuety_workers add column trouble text;
 create trigger queuety_workers_are_current before insert on queuety_workers
 when new.schema_version < 2
 begin select raise(abort, 'upgrade queuety-async to run a worker on this database'); end;

@@ -57,18 +57,22 @@ def migrate(target: "Target", sql: bool, after: int | None, as_json: bool) -> No
 @format_option
 @on_existing_queue
 async def health(app: "Queuety", min_workers: int, as_json: bool) -> None:
-    """Check that this host has a live worker.
+    """Check that this host has a live worker that is not stalled.
 
     For probes: it exits with 0 if so, and with 1 if not.
     """
     import socket
 
+    from queuety_cli.views.workers import troubles
+
     host = socket.gethostname()
-    alive = sum(worker.alive and worker.host == host for worker in await app.workers())
-    healthy = alive >= min_workers
-    found = f"{counted(alive, 'live worker')} on {host}"
+    workers = [worker for worker in await app.workers() if worker.alive and worker.host == host]
+    working = sum(not worker.stalled for worker in workers)
+    healthy = working >= min_workers
+    found = f"{counted(working, 'live worker')} on {host}"
     verdict = f"Healthy: {found}." if healthy else f"Unhealthy: {found}, of {min_workers} needed."
-    report(verdict, as_json, healthy=healthy, host=host, workers=alive)
+    facts = {"healthy": healthy, "host": host, "workers": working, "troubles": troubles(workers)}
+    report(" ".join([verdict, *troubles(workers)]), as_json, **facts)
     if not healthy:
         raise click.exceptions.Exit(1)
 

@@ -28,8 +28,7 @@ _log_format = click.option(
 _log_level = click.option(
     "--log-level",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-    default="info",
-    help="debug adds each completed job (default info).",
+    help="debug adds each completed job (default: the app's own level, or info).",
 )
 
 

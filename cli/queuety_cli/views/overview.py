@@ -13,6 +13,7 @@ from queuety_async import (
 )
 from queuety_cli.text import counted, duration
 from queuety_cli.views.screen import say, table
+from queuety_cli.views.workers import troubles
 
 _STATUSES = [status for status in JobStatus if status != JobStatus.FAILED]  # which is never set
 
@@ -42,12 +43,13 @@ def show_status(
                     ",".join(worker.queues),
                     worker.concurrency,
                     worker.last_seen,
-                    "alive" if worker.alive else "dead",
+                    "stalled" if worker.stalled else "alive" if worker.alive else "dead",
                 ]
                 for worker in workers
             ),
         )
-    if warnings := [warning for queue in queues for warning in _warnings(queue)]:
+    warnings = [warning for queue in queues for warning in _warnings(queue)]
+    if warnings := warnings + troubles(workers):
         say()
         for warning in warnings:
             say(warning, "yellow")

@@ -1,11 +1,13 @@
-"""The log of a worker process, on standard error."""
+"""The log of a worker process: on standard error, unless the application sends it elsewhere."""
 
 import json
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 import click
 
@@ -20,36 +22,95 @@ _NOT_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 @contextmanager
-def logging_to_stderr(log_format: str, level: str) -> Iterator[None]:
+def logging_to_stderr(log_format: str, level: str | None) -> Iterator[None]:
     """For the application's loggers too. An error that ends the block is logged, as one line."""
-    root, handler = logging.getLogger(), _Stderr()
-    handler.setFormatter(_Json() if log_format == "json" else _Text())
-    earlier_level = root.level
-    root.addHandler(handler)
-    root.setLevel(level.upper())
-    for library in _CHATTY_LIBRARIES:
-        logging.getLogger(library).setLevel(logging.WARNING)
+    root, library = logging.getLogger(), logging.getLogger("queuety_async")
+    _stderr.setFormatter(_Json() if log_format == "json" else _Text())
+    _stderr.earlier_handlers = [*root.handlers]
+    earlier_levels, basic_config = (root.level, library.level), logging.basicConfig
+    root.addHandler(_stderr)
+    root.setLevel((level or "info").upper())
+    for name in _CHATTY_LIBRARIES:
+        logging.getLogger(name).setLevel(logging.WARNING)
     logging.captureWarnings(True)
+    logging.basicConfig = partial(_configure, basic_config)
     try:
         yield
     except Exception as error:
-        log.error("%s", failures.one_line(error), exc_info=level == "debug")
+        _log_fatal(error, with_traceback=level == "debug")
         raise click.exceptions.Exit(failures.exit_code(error)) from None
     finally:
+        logging.basicConfig = basic_config
         logging.captureWarnings(False)
-        root.removeHandler(handler)
-        root.setLevel(earlier_level)
+        root.removeHandler(_stderr)
+        for logger, earlier_level in zip((root, library), earlier_levels, strict=True):
+            logger.setLevel(earlier_level)
+
+
+def restore_logging(level: str | None) -> None:
+    """By default, `dictConfig` and `fileConfig` disable every logger that they do not name."""
+    logging.getLogger().addHandler(_stderr)
+    if log.disabled:
+        for name in [*logging.root.manager.loggerDict]:
+            if name.partition(".")[0] == "queuety_async":
+                logging.getLogger(name).disabled = False
+    if level is not None:
+        logging.getLogger("queuety_async").setLevel(level.upper())
+
+
+def _configure(basic_config: Callable[..., None], **options: Any) -> None:
+    """`basicConfig` does nothing while the root logger has a handler, even if that is ours."""
+    root = logging.getLogger()
+    if options.keys() <= {"level", "force"}:  # it asks for no other place or format
+        return root.setLevel(options.get("level", root.level))
+    root.removeHandler(_stderr)
+    try:
+        basic_config(**options)
+    finally:
+        root.addHandler(_stderr)
+
+
+def _log_fatal(error: Exception, *, with_traceback: bool) -> None:
+    """Whoever started the command must see why it ended, wherever the application's log goes."""
+    trace = sys.exc_info() if with_traceback else None
+    record = log.makeRecord(log.name, logging.ERROR, "", 0, failures.one_line(error), (), trace)
+    others = _stderr.others_for(record)
+    for handler in others:
+        handler.handle(record)
+    if not any(getattr(handler, "stream", None) in (sys.stderr, sys.stdout) for handler in others):
+        _stderr.emit(record)
 
 
 class _Stderr(logging.Handler):
-    """Looks the stream up each time: a progress bar replaces it, to stay below the log."""
+    """Takes the records that no handler of the application's takes."""
+
+    earlier_handlers: Sequence[logging.Handler] = ()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        return not self.others_for(record)
+
+    def others_for(self, record: logging.LogRecord) -> list[logging.Handler]:
+        logger: logging.Logger | None = logging.getLogger(record.name)
+        found = []
+        while logger is not None:
+            found += logger.handlers
+            logger = logger.parent if logger.propagate else None
+        return [
+            handler
+            for handler in found
+            if handler.level <= record.levelno and handler not in (self, *self.earlier_handlers)
+            if not isinstance(handler, logging.NullHandler)
+        ]
 
     def emit(self, record: logging.LogRecord) -> None:
-        try:
+        try:  # the stream is looked up each time: a progress bar replaces it, to stay below the log
             sys.stderr.write(f"{self.format(record)}\n")
             sys.stderr.flush()
         except Exception:
             self.handleError(record)
+
+
+_stderr = _Stderr()
 
 
 class _Text(logging.Formatter):

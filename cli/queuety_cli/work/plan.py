@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from queuety_async import Queuety, Worker
 from queuety_cli.target import Target
+from queuety_cli.work.logs import restore_logging
 
 
 @dataclass(frozen=True)
@@ -14,8 +15,15 @@ class Plan:
     queues: str
     concurrency: int
     log_format: str
-    log_level: str
+    log_level: str | None
     cost_budget: int | None = None
+
+    def load_code(self) -> Queuety:
+        """Import the app, which may set up logging in its own way."""
+        try:
+            return self.target.load_code()
+        finally:
+            restore_logging(self.log_level)
 
     def worker(self, app: Queuety) -> Worker:
         """Making it checks the options, and starts nothing."""

@@ -1,20 +1,16 @@
 """One worker in this process: for `work`, for each of a supervisor's children, and for `flush`."""
 
-import asyncio
-from collections.abc import Coroutine
-from importlib.util import find_spec
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import click
 
 from queuety_async import JobStatus, Queuety, Worker
 from queuety_cli.progress import progress_bar
+from queuety_cli.work import event_loop
 from queuety_cli.work.logs import log, logging_to_stderr
 from queuety_cli.work.metrics import Address, serving_metrics
 from queuety_cli.work.plan import Plan
 from queuety_cli.work.stopping import Stopper, stop_signals
-
-T = TypeVar("T")
 
 
 class Flushed(NamedTuple):
@@ -39,7 +35,7 @@ def work(plan: Plan, metrics: Address | None = None, stopper: Stopper | None = N
                 _abandon_stragglers(worker, stopper)
 
     with logging_to_stderr(plan.log_format, plan.log_level), stop_signals(stopper.request):
-        _run(serve(plan.target.load_code()))
+        event_loop.run(serve(plan.load_code()), plan.concurrency)
         log.info("worker stopped")
 
 
@@ -61,7 +57,7 @@ def flush(plan: Plan, *, wait: bool) -> Flushed:
             return Flushed(attempts, *left)
 
     with logging_to_stderr(plan.log_format, plan.log_level), stop_signals(stopper.request):
-        return _run(drain(plan.target.load_code()))
+        return event_loop.run(drain(plan.load_code()), plan.concurrency)
 
 
 async def _count(app: Queuety, plan: Plan, status: JobStatus) -> int:
@@ -72,11 +68,3 @@ async def _count(app: Queuety, plan: Plan, status: JobStatus) -> int:
 def _abandon_stragglers(worker: Worker, stopper: Stopper) -> None:
     if ids := ", ".join(map(str, worker.stragglers)):
         stopper.abandon(f"exiting without these jobs, which return when the lease expires: {ids}")
-
-
-def _run(main: Coroutine[Any, Any, T]) -> T:
-    if find_spec("uvloop") is None:
-        return asyncio.run(main)
-    import uvloop
-
-    return uvloop.run(main)

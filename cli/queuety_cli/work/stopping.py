@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 from queue import Empty, SimpleQueue
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from queuety_async import Worker
 from queuety_cli.work.logs import log
@@ -19,6 +19,9 @@ from queuety_cli.work.logs import log
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # `timeout` and other wrappers signal both the process and its group, so one signal can come twice.
 ECHO = 0.1
+
+_replaced: dict[int, Any] = {}  # the signal handlers that ours have taken the place of
+_forking = threading.local()
 
 
 class Stop(StrEnum):
@@ -44,13 +47,34 @@ def stop_signals(request: Callable[[Stop], None]) -> Iterator[None]:
         signalled.append(time.monotonic())
         request(Stop.AT_ONCE if signalled[-1] - signalled[0] > ECHO else Stop.GRACEFULLY)
 
-    earlier = {number: signal.signal(number, handle) for number in _SIGNALS}
+    _replaced.update({number: signal.signal(number, handle) for number in _SIGNALS})
     try:
         yield
     finally:
-        for number, handler in earlier.items():
+        while _replaced:
+            number, handler = _replaced.popitem()
             # The process is about to exit with its own code, which a late signal must not change.
             signal.signal(number, signal.SIG_IGN if signalled else handler)
+
+
+def _before_fork() -> None:
+    # A signal that reached the child before it has its own handlers would be lost.
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _replaced)
+
+
+def _after_fork(*, in_child: bool) -> None:
+    """A job's child process must end on SIGTERM, as `multiprocessing` expects."""
+    while in_child and _replaced:
+        signal.signal(*_replaced.popitem())
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )
 
 
 class Stopper:

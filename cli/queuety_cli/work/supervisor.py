@@ -34,7 +34,7 @@ def supervise(plan: Plan, count: int, metrics: Address | None, *, reload: bool) 
 
             exits.enter_context(watching_sources(events.put))
         # A mistake that every worker would die of is reported once, here, and ends the command.
-        app = plan.target.load_code()
+        app = plan.load_code()
         plan.worker(app)
         with app:
             if metrics is not None:

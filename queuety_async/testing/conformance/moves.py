@@ -3,7 +3,7 @@
 from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState, Line
 from queuety_async.storage.protocol import Storage
 from queuety_async.storage.records import Alarm, Charge, Gate, Pause, among
-from queuety_async.testing.conformance.fixtures import change, job, stored, take, twins
+from queuety_async.testing.conformance.fixtures import WORKER, change, job, stored, take, twins
 
 
 class Moves:
@@ -53,6 +53,14 @@ class Moves:
         assert (row.payload, row.meta, row.priority, row.crashes) == ("[1]", "{}", 2, 1)
         assert row.watched and not row.started
         assert await twins(storage, [1], "finished") == {1: job_id}
+
+    async def test_only_its_own_claim_marks_a_job_completed(self, storage: Storage) -> None:
+        (job_id,) = await storage.enqueue([job()])
+        await take(storage)
+        assert not await storage.write(lambda tx: tx.mark_completed(job_id, WORKER, 2))
+        assert await storage.write(lambda tx: tx.mark_completed(job_id, WORKER, 1))
+        assert not await storage.write(lambda tx: tx.mark_completed(job_id, WORKER, 1))
+        assert (await stored(storage, job_id)).status == "completed"
 
     async def test_history_is_paged_by_id(self, storage: Storage) -> None:
         *ids, live = await storage.enqueue([job() for _ in range(4)])

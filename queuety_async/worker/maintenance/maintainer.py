@@ -11,7 +11,7 @@ from queuety_async.transitions.unit import NOBODY
 from queuety_async.worker.maintenance import gate_sweeper
 from queuety_async.worker.maintenance.pruner import Pruner
 from queuety_async.worker.maintenance.reconciler import Reconciler
-from queuety_async.worker.maintenance.rescuer import rescue
+from queuety_async.worker.maintenance.rescuer import Rescuer
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.routes import Routes
 from queuety_async.worker.service import Service
@@ -42,6 +42,7 @@ class Maintainer(Service):
         self._reconciler = reconciler
         self._pruner = pruner
         self._routes = routes
+        self._rescuer = Rescuer(database, member, routes)
         self._interval = min(settings.stale_timeout / 6, settings.poll_interval, 1)
         self._peers: dict[int, str] = {}
         self._next_tidying = 0.0
@@ -55,14 +56,14 @@ class Maintainer(Service):
             await member.publish_code()
         survey = await database.storage.read(_survey)
 
-        await rescue(database, member, self._routes, survey.leases, survey.now)
+        await self._rescuer.rescue(survey.leases, survey.now)
         self._reconciler.try_unfit(survey.unserved)
         peers = {lease.id: lease.manifest for lease in survey.leases}
         # While a deploy is under way, an old worker may park jobs under the old limits.
         if self._peers.keys() - peers.keys() or self._peers.get(member.id) != peers.get(member.id):
             self._reconciler.wake()
         self._peers = peers
-        if survey.now >= self._pruner.due_at:
+        if self._pruner.is_due(survey.now):
             self._pruner.wake()
 
         if survey.gates_need_sweeping:

@@ -12,14 +12,16 @@ _FIGURES_KEPT = 7 * 24 * 60  # minutes
 class Pruner(Service):
     def __init__(self, runtime: Runtime, database: Database) -> None:
         super().__init__()
-        self.due_at = 0.0  # on the database's clock
+        self._pruned_at = 0.0  # on the database's clock, which may step either way
         self._days = runtime.settings.retention_days
         self._database = database
 
+    def is_due(self, now: float) -> bool:
+        return abs(now - self._pruned_at) >= min(max(self._days * 86400 / 10, 1), 600)
+
     async def step(self) -> None:
         database = self._database
-        now = await database.read(lambda tx: tx.now())
-        self.due_at = now + min(max(self._days * 86400 / 10, 1), 600)
+        self._pruned_at = now = await database.read(lambda tx: tx.now())
         await purge(database, self._days)
         old = at_least("minute", 1), at_most("minute", int(now // 60) - _FIGURES_KEPT)
         while (

@@ -1,6 +1,10 @@
 import json
+from pathlib import Path
+
+import pytest
 
 from tests.cli.processes import APP, sqlite_only
+from tests.support.queues import PATIENCE
 
 pytestmark = sqlite_only
 
@@ -39,3 +43,49 @@ def test_the_applications_own_records_are_logged_without_passwords(cli, queue):
 def test_an_error_that_ends_the_worker_is_json_too(cli, queue):
     refusal = cli("work", *APP, "--queue", "a,,b", "--log-format", "json").refusal(2)
     assert "queue" in json.loads(refusal)["message"]
+
+
+FILE = {"class": "logging.FileHandler", "filename": "app.log"}
+TO_A_FILE = {"version": 1, "handlers": {"file": FILE}, "root": {"handlers": ["file"]}}
+
+
+def flush_with(start, setup, *options):
+    Path("shop.py").write_text(f"import logging.config\nfrom tests.cli.jobs import app\n{setup}\n")
+    Path("app.log").touch()
+    flush = start("flush", "--app", "shop:app", *options)
+    flush.wait(PATIENCE)
+    return flush.output, Path("app.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setup", "on_stderr", "in_the_file"),
+    [
+        ("logging.basicConfig(filename='app.log')", 0, 1),
+        ("logging.basicConfig(filename='app.log', force=True)", 0, 1),
+        (f"logging.config.dictConfig({TO_A_FILE})", 0, 1),
+        ("logging.getLogger('queuety_async').addHandler(logging.FileHandler('app.log'))", 0, 1),
+        ("logging.getLogger().addHandler(logging.StreamHandler())", 1, 0),
+        ("logging.basicConfig(format='%(message)s')", 1, 0),
+        ("logging.getLogger('queuety_async').addHandler(logging.NullHandler())", 1, 0),
+        ("logging.config.dictConfig({'version': 1})", 1, 0),
+        ("logging.basicConfig(level=logging.CRITICAL)", 0, 0),
+    ],
+)
+def test_each_line_appears_once_where_the_application_wants_it(
+    queue, start, setup, on_stderr, in_the_file
+):
+    queue.dispatch("fail").blocking()
+    logs = flush_with(start, setup)
+    assert [log.count("is buried") for log in logs] == [on_stderr, in_the_file]
+
+
+def test_the_options_apply_to_an_application_that_only_sets_a_level(queue, start):
+    queue.dispatch("echo").blocking()
+    options = "--log-level", "debug", "--log-format", "json"
+    output, _ = flush_with(start, "logging.basicConfig(level=logging.ERROR)", *options)
+    assert '"message": "job 1 (echo) completed"' in output
+
+
+def test_an_error_that_ends_the_command_also_reaches_the_terminal(queue, start):
+    logs = flush_with(start, "logging.basicConfig(filename='app.log'); raise OSError('no luck')")
+    assert [log.count("no luck") for log in logs] == [1, 1]

@@ -132,3 +132,29 @@ def test_uvloop_is_used_if_it_is_installed(cli, queue, monkeypatch):
     assert event_loop() == "uvloop"
     monkeypatch.setitem(sys.modules, "uvloop", None)
     assert event_loop().startswith("asyncio")
+
+
+@sqlite_only
+@pytest.mark.parametrize("command", ["work", "flush"])
+def test_a_jobs_child_processes_end_on_sigterm(queue, start, command):
+    job_id = queue.dispatch("pool").blocking()
+    start(command, *APP)
+    assert result(queue, job_id) == [3, 2, 1]
+
+
+@sqlite_only
+@pytest.mark.parametrize("uvloop", [True, False])
+def test_sys_exit_in_a_jobs_task_fails_only_that_attempt(cli, queue, monkeypatch, uvloop):
+    if not uvloop:
+        monkeypatch.setitem(sys.modules, "uvloop", None)
+    culprit, later = queue.batch([{"handler": "exits"}, {"handler": "echo"}]).blocking()
+    assert cli("flush", *APP, "--concurrency", 1).code == 0
+    assert [error.type for error in queue.get(culprit).blocking().errors] == ["SystemExit"]
+    assert result(queue, later) == {}
+
+
+@sqlite_only
+def test_no_retry_overlaps_the_thread_of_an_attempt_that_timed_out(cli, queue):
+    queue.dispatch("overlaps").blocking()
+    assert cli("flush", *APP).out.startswith("Ran 3 attempts")
+    assert Path("threads").read_text() == "()()()"

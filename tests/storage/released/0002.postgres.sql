@@ -290,15 +290,21 @@ CREATE TABLE released_sample.charges (
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
 
+ALTER TABLE ONLY released_sample.charges REPLICA IDENTITY FULL;
+
 CREATE TABLE released_sample.claims (
     worker_id bigint NOT NULL,
     job_ids bigint[] NOT NULL
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
 
+ALTER TABLE ONLY released_sample.claims REPLICA IDENTITY FULL;
+
 CREATE TABLE released_sample.clock_shift (
     seconds double precision NOT NULL
 );
+
+ALTER TABLE ONLY released_sample.clock_shift REPLICA IDENTITY FULL;
 
 CREATE VIEW released_sample.clock AS
  SELECT (date_part('epoch'::text, clock_timestamp()) + clock_shift.seconds) AS now
@@ -403,6 +409,8 @@ CREATE TABLE released_sample.line_tallies (
     capacity bigint NOT NULL
 );
 
+ALTER TABLE ONLY released_sample.line_tallies REPLICA IDENTITY FULL;
+
 CREATE TABLE released_sample.links (
     job_id bigint NOT NULL,
     needs_id bigint NOT NULL,
@@ -491,6 +499,8 @@ CREATE TABLE released_sample.tallies (
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
 
+ALTER TABLE ONLY released_sample.tallies REPLICA IDENTITY FULL;
+
 CREATE TABLE released_sample.workers (
     id bigint NOT NULL,
     epoch integer NOT NULL,
@@ -500,7 +510,8 @@ CREATE TABLE released_sample.workers (
     seen_at double precision NOT NULL,
     expires_at double precision NOT NULL,
     manifest text NOT NULL,
-    schema_version integer DEFAULT 1 NOT NULL
+    schema_version integer DEFAULT 1 NOT NULL,
+    trouble text
 );
 
 CREATE TABLE released_sample.workflows (
@@ -513,15 +524,15 @@ CREATE TABLE released_sample.workflows (
     rewinds integer NOT NULL
 );
 
-INSERT INTO released_sample.claims VALUES (2852565281712514, '{1,2,3}');
-INSERT INTO released_sample.claims VALUES (2852565281712514, '{4}');
-INSERT INTO released_sample.claims VALUES (2852565281712514, '{3}');
+INSERT INTO released_sample.claims VALUES (1101784723817951, '{1,2,3}');
+INSERT INTO released_sample.claims VALUES (1101784723817951, '{4}');
+INSERT INTO released_sample.claims VALUES (1101784723817951, '{3}');
 INSERT INTO released_sample.claims VALUES (1, '{6}');
 
-INSERT INTO released_sample.clock_shift VALUES (900079.341438055);
+INSERT INTO released_sample.clock_shift VALUES (827773.0678648949);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.064738, 'Bury', 'negative', 'Traceback (most recent call last):
-  File "queuety_async/worker/runner.py", line 83, in _run
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.076217, 'Bury', 'negative', 'Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 84, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
   File "tests/storage/released/sample.py", line 41, in echo
@@ -529,33 +540,33 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.064738, 'Bury',
 queuety_async.definitions.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.048913785998593085,"buckets":{"-21":2,"-35":1}},"wait":{"seconds":0.04628324508666992,"buckets":{"-22":2,"-31":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.03334737000022869,"buckets":{"-19":1,"-38":1}},"wait":{"seconds":0.02614593505859375,"buckets":{"-22":1,"-30":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.048913785998593085,"buckets":{"-21":2,"-35":1}},"wait":{"seconds":0.04628324508666992,"buckets":{"-22":2,"-31":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.03334737000022869,"buckets":{"-19":1,"-38":1}},"wait":{"seconds":0.02614593505859375,"buckets":{"-22":1,"-30":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.012033805999863034,"buckets":{"-30":2,"-36":1}},"wait":{"seconds":0.07788610458374023,"buckets":{"-19":2,"-31":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.018687130999978763,"buckets":{"-23":1,"-36":1}},"wait":{"seconds":0.04553699493408203,"buckets":{"-19":1,"-27":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.012033805999863034,"buckets":{"-30":2,"-36":1}},"wait":{"seconds":0.07788610458374023,"buckets":{"-19":2,"-31":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.018687130999978763,"buckets":{"-23":1,"-36":1}},"wait":{"seconds":0.04553699493408203,"buckets":{"-19":1,"-27":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.013463, 1800000000.013463, 1800000000.034387, 1800000000.061245, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.013463, 1800000000.013463, 1800000000.034387, 1800000000.078175, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.078574, 1800000000.078574, 1800000000.083009, 1800000000.091387, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true}', NULL, '2', NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.1072152, 1800000000.1072152, NULL, 1800000000.109277, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.020397, 1800000000.020397, 1800000000.057379, 1800000000.0684638, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.020397, 1800000000.020397, 1800000000.057379, 1800000000.0844119, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.0864189, 1800000000.0864189, 1800000000.0903409, 1800000000.10549, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true}', NULL, '2', NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.1319509, 1800000000.1319509, NULL, 1800000000.134815, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.013463, 1800000000.0871332, 1800000000.092355, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.109863, 1800000000.109863, 1800000000.111083, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.118566, 1800000000.118566, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.119643, 1800000600.119643, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.122914, 1800000000.122914, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.125818, 1800000000.125818, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.125818, 1800000000.125818, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.12725, 1800000000.12725, NULL, 1800000000.12725, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.12725, 1800000000.12725, NULL, 1800000000.12725, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.12725, 1800000000.12725, NULL, 1800000000.12725, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.020397, 1800000000.0983078, 1800000000.1068628, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.135738, 1800000000.135738, 1800000000.137457, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.139539, 1800000000.139539, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.1451728, 1800000600.1451728, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.1486979, 1800000000.1486979, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.152704, 1800000000.152704, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.152704, 1800000000.152704, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.1546128, 1800000000.1546128, NULL, 1800000000.1546128, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.1546128, 1800000000.1546128, NULL, 1800000000.1546128, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.1546128, 1800000000.1546128, NULL, 1800000000.1546128, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
 
 INSERT INTO released_sample.line_tallies VALUES ('group:one', 2, 1);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-04 21:58:40.604826+00', NULL);
-INSERT INTO released_sample.migrations VALUES (2, '2027-01-04 21:58:40.604826+00', 2);
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-05 18:03:46.856334+00', NULL);
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-05 18:03:46.856334+00', 2);
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -566,8 +577,9 @@ INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
 INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL);
 INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL);
 
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 1, 1, 1, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 1, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
@@ -581,7 +593,7 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 3, 0, 0, 0, 0);
 
-INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}', 2);
+INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}', 2, NULL);
 
 INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0);
 
