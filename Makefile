@@ -1,7 +1,4 @@
 PYTHON ?= python3
-# One of the peers needs Python 3.12, so the benchmarks take the newest that works here.
-BENCH_PYTHON ?= $(shell for python in python3.14 python3.13 python3.12 $(PYTHON); do \
-	$$python -c '' 2>/dev/null && echo $$python && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -13,7 +10,7 @@ demo: .venv-demo/installed
 test: $(VENV)/installed
 	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
 
-test-faults: $(VENV)/servers-installed
+test-faults: $(VENV)/installed
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
 lint: $(VENV)/installed
@@ -34,16 +31,12 @@ $(VENV)/installed: pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-$(VENV)/servers-installed: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable '.[servers]'
-	touch $@
-
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet --editable .
 	touch $@
 
 .venv-bench/installed: pyproject.toml benchmarks/requirements.txt
-	$(BENCH_PYTHON) -m venv .venv-bench
+	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --editable '.[dashboard]' -r benchmarks/requirements.txt
 	touch $@

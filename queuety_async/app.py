@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict
 from datetime import tzinfo
-from typing import Any, Literal, Self, TypeVar, Unpack, overload
+from typing import Any, Literal, Self, Unpack, overload
 
 from queuety_async.admin.api import Admin
 from queuety_async.definitions import registry
@@ -26,8 +26,6 @@ from queuety_async.transitions.worker_info import ALL_QUEUES
 from queuety_async.values import Duration
 from queuety_async.worker import lifespans
 from queuety_async.worker.worker import Queues, Worker, checked_info
-
-T = TypeVar("T")
 
 
 class Queuety(Admin):
@@ -99,7 +97,7 @@ class Queuety(Admin):
         """Name a `Handler` class, an instance of one, or a function of the payload."""
         self._runtime.registry.register(name, handler, config)
 
-    def handler(self, name: str, **config: object) -> Callable[[T], T]:
+    def handler[T](self, name: str, **config: object) -> Callable[[T], T]:
         """`register` as a decorator."""
         registry.check_handler_name(name)
 
@@ -142,7 +140,7 @@ class Queuety(Admin):
         return Chain(links, self._runtime)
 
     @overload
-    async def dispatch_sync(self, job: Job[T]) -> T: ...
+    async def dispatch_sync[T](self, job: Job[T]) -> T: ...
     @overload
     async def dispatch_sync(self, job: str, payload: Mapping[str, Any] | None = None) -> Any: ...
     async def dispatch_sync(self, job: object, payload: object = None) -> Any:

@@ -129,6 +129,10 @@ def _take_hosts(authority: str, options: Options) -> list[Options]:
 def _split_hosts(listed: str) -> tuple[list[str], list[str]]:
     hosts, ports = [], []
     for entry in listed.split(","):
+        if entry.startswith("/"):  # a socket's folder, which may have colons in its name
+            hosts.append(entry)
+            ports.append("")
+            continue
         is_bare_ipv6 = re.fullmatch(r"[0-9a-fA-F.]*(:[0-9a-fA-F.]*){2,}", entry)
         if not (found := re.fullmatch(_HOST, f"[{entry}]" if is_bare_ipv6 else entry)):
             raise ValueError

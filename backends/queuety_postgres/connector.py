@@ -91,7 +91,7 @@ class Connector:
             raise
         return session
 
-    async def _dial(self, dsn: str, is_cached: bool) -> "asyncpg.Connection[Row]":
+    async def _dial(self, dsn: str, is_cached: bool) -> asyncpg.Connection[Row]:
         # Cancelled in its TLS negotiation, asyncpg leaves a failed future for the loop to report.
         dialling = asyncio.create_task(
             asyncpg.connect(
@@ -116,6 +116,6 @@ def _shows_it_down(error: Exception) -> bool:
     return is_refused or isinstance(error, FileNotFoundError | asyncpg.CannotConnectNowError)
 
 
-def _hang_up(dialling: "asyncio.Task[asyncpg.Connection[Row]]") -> None:
+def _hang_up(dialling: asyncio.Task[asyncpg.Connection[Row]]) -> None:
     if not dialling.cancelled() and dialling.exception() is None:
         dialling.result().terminate()

@@ -8,7 +8,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import asyncpg
 
@@ -16,8 +15,6 @@ from queuety_async.errors import Contended, SchemaError, StorageUnavailable
 from queuety_postgres.connector import Connector, NoConnectionLeft
 from queuety_postgres.session import DRIVER_ERRORS, Session
 from queuety_postgres.shortage import Shortage
-
-T = TypeVar("T")
 
 _TICK = 0.25
 _CANCELLING = 0.5
@@ -59,7 +56,7 @@ class Pool:
         self._is_reserved = is_reserved
         self._slots = asyncio.Semaphore(size)
         self._idle: list[Session] = []
-        self._lent = 0
+        self._lent = self._dialling = 0
         self._returned = asyncio.Event()
         self._watched: set[Session] = set()
         self._watchdog: asyncio.TimerHandle | None = None
@@ -67,7 +64,7 @@ class Pool:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
 
-    async def run(self, work: Callable[[Session], Awaitable[T]]) -> T:
+    async def run[T](self, work: Callable[[Session], Awaitable[T]]) -> T:
         """Lend a session to `work`, each of whose statements must be answered by the deadline."""
         session = await self.acquire()
         self._watched.add(session)
@@ -106,7 +103,9 @@ class Pool:
             return cancelling.add_done_callback(lambda _: self.release(session))
         connection = session.connection
         self._lent -= 1
-        if self._closed or connection.is_closed() or connection.is_in_transaction():
+        is_needed_elsewhere = self._lent and self._shortage.is_severe
+        is_spoiled = connection.is_closed() or connection.is_in_transaction()
+        if self._closed or is_spoiled or is_needed_elsewhere:
             connection.terminate()
         else:
             session.idle_since = now = time.monotonic()
@@ -177,7 +176,8 @@ class Pool:
         began = time.monotonic()
         while (session := self._take_idle()) is None:
             waited = time.monotonic() - began
-            if not (self._lent and self._shortage.is_on):
+            if not ((self._lent or self._dialling) and self._shortage.is_on):
+                self._dialling += 1
                 try:
                     return await self._connector.connect(for_handler=self._for_handlers)
                 except NoConnectionLeft:
@@ -187,6 +187,8 @@ class Pool:
                     self._shortage.note_refusal(0 if self._lent else waited)
                     if waited > self._deadline and not self._lent:
                         raise
+                finally:
+                    self._dialling -= 1
             if waited > self._deadline and self._lent:
                 raise Contended("every connection is in use, and Postgres allows no more")
             self._returned.clear()

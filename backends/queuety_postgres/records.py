@@ -5,7 +5,7 @@ from functools import cache
 
 import msgspec
 
-from queuety_async.storage.protocol import WAIT, R
+from queuety_async.storage.protocol import WAIT
 from queuety_async.storage.records import IfLocked, Record, Where
 from queuety_postgres.session import Session
 
@@ -25,18 +25,22 @@ class Records:
         now: float = await self.session.value("select now from queuety.clock")
         return now
 
-    async def find(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]:
+    async def find[R: Record](
+        self, kind: type[R], *where: Where, limit: int | None = None
+    ) -> list[R]:
         statement = f"select {columns(kind)} from queuety.{kind.TABLE} {clause(where, limit)}"
         return await self._records(kind, statement, where)
 
-    async def lock(self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT) -> list[R]:
+    async def lock[R: Record](
+        self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT
+    ) -> list[R]:
         statement = (
             f"select {columns(kind)} from queuety.{kind.TABLE} {clause(where)} "
             f"order by 1 for no key update {IF_LOCKED[if_locked]}"
         )
         return await self._records(kind, statement, where)
 
-    async def take(
+    async def take[R: Record](
         self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
     ) -> list[R]:
         chosen = clause(where, limit)
@@ -54,7 +58,9 @@ class Records:
             write = f"put_{kind.TABLE} as ({_upsert(kind)})"
             await self.session.defer(write, msgspec.json.encode(records).decode())
 
-    async def _records(self, kind: type[R], statement: str, where: Sequence[Where]) -> list[R]:
+    async def _records[R: Record](
+        self, kind: type[R], statement: str, where: Sequence[Where]
+    ) -> list[R]:
         rows = await self.session.fetch(statement, *(condition.value for condition in where))
         return [kind(*row) for row in rows]
 

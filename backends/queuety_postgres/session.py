@@ -23,7 +23,7 @@ def in_schema(statement: str, schema: str) -> str:
 
 
 class Session:
-    def __init__(self, connection: "asyncpg.Connection[Row]", schema: str) -> None:
+    def __init__(self, connection: asyncpg.Connection[Row], schema: str) -> None:
         self.connection = connection
         self.schema = schema
         self.silent_ticks = 0  # counted by the pool since the last statement was sent

@@ -10,11 +10,11 @@ from typing import Any
 
 import asyncpg
 
-from queuety_async.errors import Contended, InvalidJob, InvalidState, QueuetyError
+from queuety_async.errors import Contended, InvalidJob, InvalidState, QueuetyError, StorageDown
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import Admissions, Claim, Exchanged, NewJob
 from queuety_async.storage.loop_thread import LoopThread
-from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T, Transaction, Turn
+from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, Transaction, Turn
 from queuety_async.storage.toolkit import (
     OLDEST_WORKER_VERSION,
     check_no_old_workers,
@@ -48,9 +48,7 @@ set local lock_timeout = '50ms'"""
 
 _NO_TIMEOUTS = "set local statement_timeout = 0; set local lock_timeout = 0"
 
-_RENEW = """
-update queuety.workers set seen_at = now, expires_at = now + $2, trouble = $3 from queuety.clock
-where id = $1 returning id"""
+_RENEW = "select queuety.renew($1, $2, $3)"
 # The server's idle timeout does not run while it waits for the rest of a statement.
 _END_ABANDONED = """
 select pg_terminate_backend(pid) from pg_locks join pg_stat_activity using (pid)
@@ -100,7 +98,7 @@ class PostgresStorage:
         self._next_search = 0.0
         self._closed = False
 
-    def sibling(self) -> "PostgresStorage":
+    def sibling(self) -> PostgresStorage:
         return PostgresStorage(self._settings, self._shortage)
 
     async def close(self) -> None:
@@ -120,6 +118,7 @@ class PostgresStorage:
             pools = self._pool, self._handlers_pool, self._lease_pool
             stopped = asyncio.wrap_future(self._thread.stop())
             await asyncio.gather(*(pool.close() for pool in pools), stopped)
+            self._thread.join()
 
     async def schema_version(self) -> int:
         return await self._pool.run(_schema_version)
@@ -198,20 +197,25 @@ class PostgresStorage:
             raise
 
     async def renew(self, worker_id: int, duration: float, trouble: str | None = None) -> bool:
-        arguments = worker_id, duration, trouble
-        return bool(await self._lease_pool.run(lambda session: session.fetch(_RENEW, *arguments)))
+        async def extend(session: Session) -> bool:
+            try:
+                return bool(await session.value(_RENEW, worker_id, duration, trouble))
+            except asyncpg.LockNotAvailableError:
+                raise StorageDown("another transaction has locked the table of workers") from None
 
-    async def read(self, procedure: Procedure[T]) -> T:
+        return await self._lease_pool.run(extend)
+
+    async def read[T](self, procedure: Procedure[T]) -> T:
         return await self._on_the_thread(_BEGIN_READ, procedure)
 
-    async def write(self, procedure: Procedure[T], turn: Turn | None = None) -> T:
+    async def write[T](self, procedure: Procedure[T], turn: Turn | None = None) -> T:
         try:
             return await self._on_the_thread(self._begin_write[turn], procedure)
         except Contended:
             await self._end_abandoned()
             raise
 
-    async def join(self, connection: Any, procedure: Procedure[T]) -> T:
+    async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
         driver, wrapper = await driver_connection(connection)
         if not isinstance(driver, asyncpg.Connection):
             raise InvalidJob(
@@ -260,7 +264,7 @@ class PostgresStorage:
         await self._pool.run(lambda session: session.fetch(shift, seconds))
         self._wakeups.committed([ANYTHING])
 
-    async def _on_the_thread(self, begin: str, procedure: Procedure[T]) -> T:
+    async def _on_the_thread[T](self, begin: str, procedure: Procedure[T]) -> T:
         if self._closed:
             raise InvalidState("the app has been closed")
         result, topics = await self._thread.run(_transact(self._thread_pool, begin, procedure))
@@ -273,14 +277,14 @@ class PostgresStorage:
             await self._pool.run(lambda s: s.fetch(_END_ABANDONED, _WRITING, self._lock_key))
 
 
-async def _transact(pool: Pool, begin: str, procedure: Procedure[T]) -> tuple[T, set[str]]:
+async def _transact[T](pool: Pool, begin: str, procedure: Procedure[T]) -> tuple[T, set[str]]:
     async def run(session: Session) -> tuple[T, set[str]]:
         transaction = PostgresTransaction(session)
         try:
             await session.script(begin)
             result = await procedure(transaction)
             await session.flush()
-        except (QueuetyError, asyncpg.LockNotAvailableError):
+        except QueuetyError, asyncpg.LockNotAvailableError:
             await session.rollback()  # anything else costs the connection
             raise
         session.committing = begin is not _BEGIN_READ

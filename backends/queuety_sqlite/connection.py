@@ -10,15 +10,12 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TypeVar
 
 import aiosqlite
 
 from queuety_async.errors import SchemaError, StorageDown, WriteLocked
 from queuety_sqlite.checkpoints import Checkpoints, has_wal_reset_bug, sync_fully
 from queuety_sqlite.location import Location
-
-T = TypeVar("T")
 
 BEGIN_WRITE = "begin immediate"
 LOCK_WAIT = 5.0
@@ -43,6 +40,10 @@ class Connection(aiosqlite.Connection):
         serve = partial(aiosqlite.core._connection_worker_thread, self._tx)
         self._thread = threading.Thread(target=serve, name="queuety-sqlite", daemon=True)
 
+    async def close(self) -> None:
+        await super().close()
+        self._thread.join()  # it has only to return, and must be gone before any fork
+
     async def configure(self) -> None:
         def set_pragmas(database: sqlite3.Connection) -> None:
             database.execute("pragma journal_mode = wal")
@@ -54,11 +55,11 @@ class Connection(aiosqlite.Connection):
 
         await self.call(set_pragmas)
 
-    async def call(self, work: Callable[[sqlite3.Connection], T], wait: float = LOCK_WAIT) -> T:
+    async def call[T](self, work: Callable[[sqlite3.Connection], T], wait: float = LOCK_WAIT) -> T:
         """Run `work` on the thread, again and again while it finds the database locked."""
         return await on_its_thread(self, partial(self._persist, work, time.monotonic() + wait))
 
-    async def transact(self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def transact[T](self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
         def transaction(database: sqlite3.Connection) -> T:
             if (pause := self._next_turn - time.monotonic()) > 0:
                 time.sleep(pause)
@@ -84,7 +85,7 @@ class Connection(aiosqlite.Connection):
                 self._in_use.release()
         return self._data_version
 
-    def _persist(
+    def _persist[T](
         self, work: Callable[[sqlite3.Connection], T], deadline: float, database: sqlite3.Connection
     ) -> T:
         while True:
@@ -97,7 +98,7 @@ class Connection(aiosqlite.Connection):
             time.sleep(_LOCK_RETRY)
 
 
-def _rolled_back_unless_committed(
+def _rolled_back_unless_committed[T](
     work: Callable[[sqlite3.Connection], T], database: sqlite3.Connection
 ) -> T:
     try:
@@ -107,7 +108,7 @@ def _rolled_back_unless_committed(
             database.rollback()
 
 
-async def on_its_thread(
+async def on_its_thread[T](
     connection: aiosqlite.Connection, work: Callable[[sqlite3.Connection], T]
 ) -> T:
     result: T = await connection._execute(work, connection._conn)  # type: ignore[no-untyped-call]
@@ -117,8 +118,7 @@ async def on_its_thread(
 @contextmanager
 def joining(database: sqlite3.Connection) -> Iterator[None]:
     """Write in an application's transaction, which is begun if need be and left for it to end."""
-    # From Python 3.12, `autocommit` can overrule the isolation level.
-    autocommits = getattr(database, "autocommit", None) is True or database.isolation_level is None
+    autocommits = database.autocommit is True or database.isolation_level is None
     is_ours_to_end = autocommits and not database.in_transaction
     if not database.in_transaction:
         database.execute(BEGIN_WRITE)
@@ -167,7 +167,7 @@ def translate(error: sqlite3.DatabaseError, location: Location) -> Exception:
     return StorageDown(f"cannot use the SQLite database {location}: {error}")
 
 
-def finish(work: Awaitable[T]) -> T:
+def finish[T](work: Awaitable[T]) -> T:
     """Run a coroutine that never waits, as a procedure on the connection's own thread is."""
     try:
         next(work.__await__())

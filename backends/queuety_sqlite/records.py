@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from queuety_async.storage.protocol import WAIT, R
+from queuety_async.storage.protocol import WAIT
 from queuety_async.storage.records import IfLocked, Record, Where
 from queuety_sqlite.session import Session, json_list
 
@@ -27,14 +27,18 @@ class Records:
             self._clock_shift = float(rows[0][0])
         return time.time() + self._clock_shift
 
-    async def find(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]:
+    async def find[R: Record](
+        self, kind: type[R], *where: Where, limit: int | None = None
+    ) -> list[R]:
         statement = f"select {columns(kind)} from queuety_{kind.TABLE} {clause(where, limit)}"
         return [kind(*row) for row in await self.session.fetch(statement, *arguments(where))]
 
-    async def lock(self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT) -> list[R]:
+    async def lock[R: Record](
+        self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT
+    ) -> list[R]:
         return await self.find(kind, *where)  # a writer has the whole database locked
 
-    async def take(
+    async def take[R: Record](
         self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
     ) -> list[R]:
         chosen = clause(where, limit)

@@ -12,7 +12,7 @@ import aiosqlite
 from queuety_async.errors import ConfigurationError, InvalidJob, InvalidState
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import Admissions, Claim, Exchanged, NewJob
-from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, T, Turn
+from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, Turn
 from queuety_async.storage.toolkit import (
     OLDEST_WORKER_VERSION,
     check_no_old_workers,
@@ -67,7 +67,7 @@ class SqliteStorage:
         self._handlers_turn = asyncio.Lock()
         self._closed = False
 
-    def sibling(self) -> "SqliteStorage":
+    def sibling(self) -> SqliteStorage:
         sibling = SqliteStorage(self._settings)
         sibling._location = self._location
         return sibling
@@ -134,10 +134,10 @@ class SqliteStorage:
 
         return await self.write(extend)
 
-    async def read(self, procedure: Procedure[T]) -> T:
+    async def read[T](self, procedure: Procedure[T]) -> T:
         return await self._transact("reader", "begin", procedure)
 
-    async def write(
+    async def write[T](
         self, procedure: Callable[[SqliteTransaction], Awaitable[T]], turn: Turn | None = None
     ) -> T:
         while True:  # writers take turns as it is
@@ -147,7 +147,7 @@ class SqliteStorage:
                 while not await self.write(SqliteTransaction.index_new_jobs):
                     pass
 
-    async def join(self, connection: Any, procedure: Procedure[T]) -> T:
+    async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
         driver, _ = await driver_connection(connection)
         if not isinstance(driver, aiosqlite.Connection):
             raise InvalidJob(
@@ -187,7 +187,7 @@ class SqliteStorage:
         await self.write(lambda transaction: transaction.session.fetch(shift, seconds))
         self._wakeups.committed([ANYTHING])
 
-    async def _transact(
+    async def _transact[T](
         self, role: str, begin: str, procedure: Callable[[SqliteTransaction], Awaitable[T]]
     ) -> T:
         def run(database: sqlite3.Connection) -> tuple[T, set[str]]:

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from sqlite3 import connect
-from typing import Any, TypeVar
+from typing import Any
 
 import asyncpg
 
@@ -17,8 +17,6 @@ from benchmarks.adapters.queuety import Noop
 from benchmarks.starts import starts
 from benchmarks.workloads import payload
 from queuety_async import JobStatus, Queuety
-
-T = TypeVar("T")
 
 DRAIN = 50_000
 
@@ -80,7 +78,7 @@ def control(url: str) -> Queuety:
     return Queuety(url, schema="control") if is_postgres(url) else Queuety(f"{url}.control")
 
 
-async def ratio(measure: Callable[[T], Awaitable[float]], subject: T, baseline: T) -> float:
+async def ratio[T](measure: Callable[[T], Awaitable[float]], subject: T, baseline: T) -> float:
     """The median of several pairs, taken in turns because a shared machine's speed drifts."""
     return statistics.median([await measure(subject) / await measure(baseline) for _ in range(3)])
 

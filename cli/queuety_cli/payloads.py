@@ -23,7 +23,7 @@ def parse_json(text: str) -> Any:
     except json.JSONDecodeError as error:
         where = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
         raise BadJson(f"is not valid JSON ({where}): {reprlib.repr(text)}") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise BadJson("is nested too deeply, or has a number that is too long") from None
 
 

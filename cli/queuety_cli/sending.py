@@ -52,7 +52,7 @@ class Sender:
         """Give the jobs' ids. The file is never in memory as a whole."""
         lines = PayloadLines(file)
 
-        def jobs() -> Generator[PendingJob, None, None]:
+        def jobs() -> Generator[PendingJob]:
             for payload in lines:
                 yield self._job(payload)
 

@@ -28,7 +28,7 @@ class Target:
     database: str | None = field(repr=False)
 
     @classmethod
-    def of(cls, app: str | None, database: str | None) -> "Target":
+    def of(cls, app: str | None, database: str | None) -> Target:
         """From the options, with pyproject.toml's app as the default."""
         return cls(app or _app_of_project(), database)
 

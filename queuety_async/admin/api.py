@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from queuety_async import values
 from queuety_async.admin import actions, explain, overview, queries, workflows
@@ -23,8 +23,6 @@ from queuety_async.runtime.deferred import Call, Deferred
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.records import Alias, among
 from queuety_async.values import Duration
-
-T = TypeVar("T")
 
 
 class Admin:
@@ -152,7 +150,7 @@ class Admin:
         send = partial(actions.signal, self._runtime)
         return self._on_job(workflow_id, lambda db, id: send(db, id, name, payload, step))
 
-    def _on_job(self, job_id: int, work: Callable[[Database, int], Awaitable[T]]) -> Deferred[T]:
+    def _on_job[T](self, job_id: int, work: Callable[[Database, int], Awaitable[T]]) -> Deferred[T]:
         """The id of a unique job that was dropped for its twin stands for that twin."""
 
         @wraps(work)

@@ -2,10 +2,22 @@
 
 import inspect
 import typing
+from annotationlib import Format
 from collections.abc import Collection
 from typing import Any
 
 TypeArguments = dict[Any, Any]
+
+
+def written_annotations(owner: Any) -> dict[str, Any]:
+    """Annotations are lazy, so they may name what is defined later, or only for type checkers."""
+    return inspect.get_annotations(owner, format=Format.FORWARDREF)
+
+
+def signature(function: Any, *, follow_wrapped: bool = True) -> inspect.Signature:
+    return inspect.signature(
+        function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF
+    )
 
 
 def unwrap(annotation: Any) -> Any:
@@ -17,8 +29,7 @@ def unwrap(annotation: Any) -> Any:
         return unwrap(annotation.__supertype__)
     if isinstance(annotation, typing.TypeVar):
         return unwrap(annotation.__bound__ or Any)
-    # `type X = ...` is a different class in typing and in typing_extensions.
-    if type(alias := origin or annotation).__name__ == "TypeAliasType":
+    if isinstance(alias := origin or annotation, typing.TypeAliasType):
         given = dict(zip(alias.__type_params__, arguments, strict=False))
         return unwrap(substitute(alias.__value__, given))
     return annotation
@@ -49,7 +60,7 @@ def field_types(annotation: Any, names: Collection[str]) -> dict[str, Any]:
     cls = typing.get_origin(annotation) or annotation
     given, hints = type_arguments(annotation), {}
     for base in reversed(cls.__mro__):
-        own = {name: kind for name, kind in inspect.get_annotations(base).items() if name in names}
+        own = {name: kind for name, kind in written_annotations(base).items() if name in names}
         nested = {name: value for name, value in vars(base).items() if name not in names}
         nested |= {base.__name__: base} | _type_parameters(base)
         holder = type(base.__name__, (), {"__annotations__": own, "__module__": base.__module__})
@@ -61,7 +72,7 @@ def field_types(annotation: Any, names: Collection[str]) -> dict[str, Any]:
 def return_type(function: Any, owner: type | None = None) -> Any:
     """Resolve a function's return annotation alone. Return `inspect.Signature.empty` if none."""
     function = inspect.unwrap(function)
-    written = getattr(function, "__annotations__", {})
+    written = written_annotations(function)
     if "return" not in written:
         return inspect.Signature.empty
     holder = type("Returns", (), {"__annotations__": {"value": written["return"]}})

@@ -37,7 +37,7 @@ def _to_custom(kind: Any, value: object) -> object:
     raise TypeError(f"{getattr(kind, '__name__', kind)} cannot be read from JSON")
 
 
-def decoder(annotation: Any) -> "msgspec.json.Decoder[Any]":
+def decoder(annotation: Any) -> msgspec.json.Decoder[Any]:
     """Raise `TypeError` if msgspec cannot decode this annotation."""
     return msgspec.json.Decoder(annotation, dec_hook=_to_custom)
 

@@ -194,7 +194,7 @@ class TypedDict(Record):
         return usual | {name for name in said if said[name] is typing.Required}
 
 
-def default_of(field: "dataclasses.Field[Any]") -> Callable[[], object] | None:
+def default_of(field: dataclasses.Field[Any]) -> Callable[[], object] | None:
     if field.default_factory is not dataclasses.MISSING:
         return field.default_factory
     return None if field.default is dataclasses.MISSING else lambda: field.default

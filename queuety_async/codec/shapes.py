@@ -29,10 +29,10 @@ class Shape:
         self._resolve = resolve  # parts are resolved late, since a type can contain itself
 
     @property
-    def parts(self) -> Iterable["Shape"]:
+    def parts(self) -> Iterable[Shape]:
         return ()
 
-    def reachable(self, through: Callable[["Shape"], bool] = lambda _: True) -> Iterator["Shape"]:
+    def reachable(self, through: Callable[[Shape], bool] = lambda _: True) -> Iterator[Shape]:
         """Yield this shape and all that are inside it, once each."""
         seen, waiting = {self}, [self]
         while waiting:
@@ -61,7 +61,7 @@ class Shape:
             return None
         try:
             return self._decoder()
-        except (TypeError, NameError, RecursionError):  # the last for an alias that contains itself
+        except TypeError, NameError, RecursionError:  # the last for an alias that contains itself
             return None
 
     def write(self, value: Any) -> object:

@@ -6,9 +6,7 @@ import typing
 from collections import abc
 from enum import Enum
 from functools import cache
-from typing import Any, Self
-
-from typing_extensions import is_typeddict
+from typing import Any, Self, is_typeddict
 
 from queuety_async.codec import encoding, records
 from queuety_async.codec.annotations import unwrap

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from queuety_async import values
+from queuety_async.codec.annotations import signature, written_annotations
 from queuety_async.definitions.calling import check_takes, is_async
 from queuety_async.definitions.options import CHECKS, Options
 from queuety_async.errors import InvalidJob
@@ -37,12 +38,12 @@ _NEAR_MISS_ATTRIBUTES = {
 
 def check_class(cls: type) -> None:
     """Refuse a class that would not do what it seems to say."""
-    annotations = inspect.get_annotations(cls)
+    annotations = written_annotations(cls)
     fields = {
         name for name, kind in annotations.items() if not re.search(r"\bClassVar\b", str(kind))
     }
     if "__init__" in vars(cls):
-        fields |= inspect.signature(vars(cls)["__init__"]).parameters.keys()
+        fields |= signature(vars(cls)["__init__"]).parameters.keys()
     for name in sorted(fields & (_RESERVED | _METHODS)):
         raise InvalidJob(
             f"{cls.__name__}.{name} is a payload field with a name that jobs reserve. For a "

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import anyio
 
+from queuety_async.codec.annotations import signature
 from queuety_async.errors import InvalidJob
 
 
@@ -35,13 +36,13 @@ def is_async(function: Callable[..., object]) -> bool:
 def check_takes(what: str, function: Callable[..., object], *parameters: str) -> None:
     """Refuse now a function whose every call would fail, perhaps not before a job is buried."""
     try:
-        signature = inspect.signature(function, follow_wrapped=False)
+        takes = signature(function, follow_wrapped=False)
     except ValueError:  # some built-ins have none
         return
     try:
-        signature.bind(*parameters)
+        takes.bind(*parameters)
     except TypeError:
-        raise InvalidJob(f"{what} must take ({', '.join(parameters)}), not {signature}") from None
+        raise InvalidJob(f"{what} must take ({', '.join(parameters)}), not {takes}") from None
 
 
 async def call(function: Callable[..., Any], *arguments: object) -> Any:

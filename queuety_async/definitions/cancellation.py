@@ -37,7 +37,7 @@ class HandlerScope:
         """False if the block ended before the cancellation could reach it."""
         return self._inner.shield
 
-    def cancel(self, task: "asyncio.Task[Any]") -> None:
+    def cancel(self, task: asyncio.Task[Any]) -> None:
         """Cancel the block, which `task` is running."""
         cancel_task, own_message = task.cancel, f"{id(self._outer):x}"
 

@@ -24,10 +24,10 @@ class _Entry(NamedTuple):
     def name(self) -> str:
         return naming.handler_name(self.cls) + self.suffix
 
-    def shares_statement_with(self, other: "_Entry") -> bool:
+    def shares_statement_with(self, other: _Entry) -> bool:
         return self.code is other.code and self.line == other.line
 
-    def redefines(self, other: "_Entry") -> bool:
+    def redefines(self, other: _Entry) -> bool:
         """Return whether a module or a notebook's cell was run again, to replace `other`."""
         in_function = (self.code.co_flags | other.code.co_flags) & inspect.CO_OPTIMIZED
         return not in_function and not self.shares_statement_with(other)

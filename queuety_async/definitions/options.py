@@ -23,7 +23,7 @@ class Priority(IntEnum):
     URGENT = 3
 
     @classmethod
-    def of(cls, value: object, what: str = "priority") -> "Priority":
+    def of(cls, value: object, what: str = "priority") -> Priority:
         """A priority from its number or its name, in any case."""
         for priority in cls:
             if isinstance(value, str):

@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 
 from queuety_async import values
 from queuety_async.codec import Codec, decode, difference
-from queuety_async.codec.annotations import field_types
+from queuety_async.codec.annotations import field_types, signature
 from queuety_async.codec.differences import describe_change
 from queuety_async.codec.encoding import decoder
 from queuety_async.codec.fingerprints import canonical, fingerprint
@@ -120,7 +120,7 @@ class _Parameters(Record):
 
     def __init__(self, cls: type) -> None:
         super().__init__(cls, shape_of)
-        self._parameters = list(inspect.signature(cls).parameters.values())
+        self._parameters = list(signature(cls).parameters.values())
         self.types = _annotations(cls, self._parameters)
 
     @property

@@ -33,13 +33,13 @@ class Timing(Struct, frozen=True):
     tz: str
 
     @classmethod
-    def checked(cls, cron: object, every: object, tz: object) -> "Timing":
+    def checked(cls, cron: object, every: object, tz: object) -> Timing:
         if (cron is None) == (every is None):
             raise InvalidJob("a schedule takes either cron= or every=")
         zone = str(getattr(tz, "key", tz))
         try:
             ZoneInfo(zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             raise InvalidJob(f"tz must name a zone such as 'Europe/Paris', not {zone!r}") from None
         if cron is None:
             if (interval := values.seconds("every", every)) < _SHORTEST_INTERVAL:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack
-from typing import Any, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Protocol, Self
 
 from queuety_async import values
 from queuety_async.definitions.catalog import FAILURE_HANDLERS
@@ -24,8 +24,6 @@ from queuety_async.runtime import Runtime
 from queuety_async.runtime.context import current_runtime
 from queuety_async.runtime.deferred import Deferred
 
-T = TypeVar("T")
-
 
 class JobLike(Protocol):
     """An instance of `Job`."""
@@ -33,7 +31,7 @@ class JobLike(Protocol):
     def failed(self, exception: BaseException) -> object: ...
 
 
-Item: TypeAlias = JobLike | PendingJob[Any] | Mapping[str, Any]
+type Item = JobLike | PendingJob[Any] | Mapping[str, Any]
 
 _ITEM_KEYS = frozenset(("handler", "payload", "queue", "priority", "delay", "max_attempts"))
 
@@ -72,10 +70,10 @@ def _request_from_dict(registry: Registry, item: Mapping[Any, Any]) -> JobReques
     return request
 
 
-class _Several(Deferred[T]):
+class _Several[T](Deferred[T]):
     _connection: Any = None
 
-    def __init__(self, items: Iterable[Item], runtime: "Runtime | None" = None) -> None:
+    def __init__(self, items: Iterable[Item], runtime: Runtime | None = None) -> None:
         self.runtime = runtime
         if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
             self._used = True
@@ -107,7 +105,7 @@ class _Several(Deferred[T]):
                     item._used = True
             raise
 
-    def _requests(self, runtime: "Runtime") -> Iterator[JobRequest]:
+    def _requests(self, runtime: Runtime) -> Iterator[JobRequest]:
         registry = runtime.registry
         return (request_from_item(registry, item) for item in self._items)
 
@@ -166,7 +164,7 @@ class Chain(_Several[int]):
             raise InvalidJob("a chain needs at least one job")
         return ids[0]
 
-    def _requests(self, runtime: "Runtime") -> Iterator[JobRequest]:
+    def _requests(self, runtime: Runtime) -> Iterator[JobRequest]:
         watched = False
         for position, request in enumerate(super()._requests(runtime)):
             request.follows, request.follows_watched = position > 0, watched

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from functools import wraps
-from typing import Any, Concatenate, Literal, ParamSpec, Self, cast
-
-from typing_extensions import TypeVar
+from typing import Any, Concatenate, Literal, Self, cast
 
 from queuety_async import codec, values
 from queuety_async.definitions import options
@@ -19,15 +17,11 @@ from queuety_async.runtime.context import CURRENT_JOB, current_runtime
 from queuety_async.runtime.deferred import Deferred
 from queuety_async.values import Duration
 
-Id = TypeVar("Id", default=int)
-Builder = TypeVar("Builder", bound=Deferred[Any])
-P = ParamSpec("P")
-
 MAX_META_VALUE = 4096
 MAX_JOB_ID = 2**63 - 1
 
 
-def option(
+def option[Builder: Deferred[Any], **P](
     setter: Callable[Concatenate[Builder, P], Builder],
 ) -> Callable[Concatenate[Builder, P], Builder]:
     @wraps(setter)
@@ -54,13 +48,13 @@ def checked_meta(labels: dict[str, str]) -> dict[str, str]:
     return labels
 
 
-class PendingJob(Deferred[Id]):
+class PendingJob[Id = int](Deferred[Id]):
     """A job that is not stored yet. Chain options onto it, then await it for its id."""
 
     connection: Any = None
     _skipped = False
 
-    def __init__(self, request: JobRequest | None, runtime: "Runtime | None" = None) -> None:
+    def __init__(self, request: JobRequest | None, runtime: Runtime | None = None) -> None:
         self.runtime = runtime
         if request is None:
             self._skipped = True

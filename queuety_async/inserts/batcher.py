@@ -30,7 +30,7 @@ class InsertBatcher:
         self._plain = SharedCommit(self._insert)
         self._involved = SharedCommit(self._enqueue)
 
-    def store(self, drafts: Sequence[Draft]) -> "asyncio.Future[list[int]]":
+    def store(self, drafts: Sequence[Draft]) -> asyncio.Future[list[int]]:
         plain, size = True, 0
         for draft in drafts:
             plain = plain and draft.is_plain and not draft.is_parked

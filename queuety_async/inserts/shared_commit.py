@@ -6,20 +6,16 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextvars import Context
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from queuety_async.errors import Contended, StorageUnavailable
 from queuety_async.inserts.enqueue import CHUNK_BYTES, CHUNK_JOBS
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
-T = TypeVar("T")
 
 PATIENCE = 30.0
 _LONGEST_PAUSE = 0.01
 
 
-async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+async def patiently[T](call: Callable[[], Awaitable[T]]) -> T:
     """Outwait other transactions' locks, within reason."""
     deadline = time.monotonic() + PATIENCE
     while True:
@@ -31,7 +27,7 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
         await asyncio.sleep(random.uniform(0, _LONGEST_PAUSE))  # so that rivals fall out of step
 
 
-class SharedCommit(Generic[Item, Answer]):
+class SharedCommit[Item, Answer]:
     def __init__(self, write: Callable[[Sequence[Item]], Awaitable[Sequence[Answer]]]) -> None:
         self._write = write
         self._loop = asyncio.get_running_loop()
@@ -39,7 +35,7 @@ class SharedCommit(Generic[Item, Answer]):
         self._writing = False
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def submit(self, items: Sequence[Item], size: int = 0) -> "asyncio.Future[list[Answer]]":
+    def submit(self, items: Sequence[Item], size: int = 0) -> asyncio.Future[list[Answer]]:
         """One answer for each item. The items are stored together or not at all."""
         future: asyncio.Future[list[Answer]] = self._loop.create_future()
         self._waiting.append((items, size, future))

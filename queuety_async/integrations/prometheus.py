@@ -41,7 +41,7 @@ _MAX_UNUSED_PAIRS = 1000
 class QueueCollector(Collector):
     """An open app's metrics, for a registry of your own. Collect it from a thread."""
 
-    def __init__(self, app: "Queuety") -> None:
+    def __init__(self, app: Queuety) -> None:
         self._app = app
 
     def describe(self) -> Iterable[Metric]:
@@ -60,13 +60,13 @@ class QueueCollector(Collector):
         return [_up(True), *_of_queues(queues), *_of_attempts(metrics, _possible(queues, workers))]
 
 
-async def render_metrics(app: "Queuety") -> bytes:
+async def render_metrics(app: Queuety) -> bytes:
     """The body of a `/metrics` response, made without blocking the event loop."""
     return await to_thread.run_sync(generate_latest, _registry_of(app))
 
 
 @contextmanager
-def serve_metrics(app: "Queuety", port: int, host: str = "127.0.0.1") -> Iterator[int]:
+def serve_metrics(app: Queuety, port: int, host: str = "127.0.0.1") -> Iterator[int]:
     """Serve an open app's metrics from a thread. It yields the port, which 0 leaves to chance."""
     with binding(host, port):
         server, thread = start_http_server(port, host, _registry_of(app))
@@ -78,7 +78,7 @@ def serve_metrics(app: "Queuety", port: int, host: str = "127.0.0.1") -> Iterato
         thread.join()
 
 
-def _registry_of(app: "Queuety") -> CollectorRegistry:
+def _registry_of(app: Queuety) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(QueueCollector(app))
     return registry

@@ -1,9 +1,7 @@
 """The class style: a job is a class whose fields are its payload."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec
-
-from typing_extensions import TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from queuety_async.definitions.attributes import check_class
 from queuety_async.definitions.catalog import JOB_CLASSES
@@ -13,11 +11,8 @@ from queuety_async.errors import InvalidJob
 from queuety_async.inserts.request import request_for
 from queuety_async.jobs.middleware import Middleware
 
-P = ParamSpec("P")
-Result = TypeVar("Result", default=Any)
 
-
-class Job(Generic[Result]):
+class Job[Result = Any]:
     """Subclass it as a dataclass and define `handle`. `Job[T]` names the type of its result.
 
     Settings are class attributes or properties: `queue`, `priority`, `tries`, `backoff`,
@@ -55,20 +50,22 @@ class Job(Generic[Result]):
         return ()
 
     @classmethod
-    def dispatch(cls: Callable[P, "Job[Any]"], /, *args: P.args, **kwargs: P.kwargs) -> PendingJob:
+    def dispatch[**P](
+        cls: Callable[P, Job[Any]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> PendingJob:
         """A job made of these arguments. Set its options, then await it for its id."""
         return PendingJob(request_for(_construct(cls, *args, **kwargs)))
 
     @classmethod
-    def dispatch_if(
-        cls: Callable[P, "Job[Any]"], condition: object, /, *args: P.args, **kwargs: P.kwargs
+    def dispatch_if[**P](
+        cls: Callable[P, Job[Any]], condition: object, /, *args: P.args, **kwargs: P.kwargs
     ) -> PendingJob[int | None]:
         """Like `dispatch` if `condition` is true. Otherwise awaiting it gives None."""
         return PendingJob(request_for(_construct(cls, *args, **kwargs)) if condition else None)
 
     @classmethod
-    def dispatch_unless(
-        cls: Callable[P, "Job[Any]"], condition: object, /, *args: P.args, **kwargs: P.kwargs
+    def dispatch_unless[**P](
+        cls: Callable[P, Job[Any]], condition: object, /, *args: P.args, **kwargs: P.kwargs
     ) -> PendingJob[int | None]:
         """Like `dispatch` if `condition` is false. Otherwise awaiting it gives None."""
         return PendingJob(None if condition else request_for(_construct(cls, *args, **kwargs)))
@@ -79,7 +76,7 @@ class Job(Generic[Result]):
         return Chain(links)
 
 
-def _construct(cls: Callable[P, Job[Any]], /, *args: P.args, **kwargs: P.kwargs) -> Job[Any]:
+def _construct[**P](cls: Callable[P, Job[Any]], /, *args: P.args, **kwargs: P.kwargs) -> Job[Any]:
     try:
         return cls(*args, **kwargs)
     except TypeError as error:

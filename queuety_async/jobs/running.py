@@ -104,7 +104,7 @@ class RunningJob(JobContext):
     async def _complete_in(self, connection: Any) -> None:
         """Only a worker's attempt has a completion to record."""
 
-    async def _record_progress(self, database: "Database", report: ProgressReport) -> None:
+    async def _record_progress(self, database: Database, report: ProgressReport) -> None:
         """Only a worker's attempt has progress to record."""
 
 

@@ -33,7 +33,7 @@ class Demand(Struct, frozen=True, gc=False):
         return self.window is None and self.units > 0
 
     @classmethod
-    def remembered(cls, gate: str, need: str | None) -> "Demand":
+    def remembered(cls, gate: str, need: str | None) -> Demand:
         units, _, limit = (need or "").partition("/")
         if units.isdecimal() and limit.isdecimal():
             return cls(gate, int(limit), int(units))

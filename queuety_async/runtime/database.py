@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 from queuety_async.errors import InvalidJob
@@ -16,8 +16,6 @@ from queuety_async.runtime.meter import Meter
 from queuety_async.runtime.tallies import Tallies
 from queuety_async.storage.protocol import Procedure, Storage, Turn
 from queuety_async.storage.records import ProgressReport
-
-T = TypeVar("T")
 
 
 class Database:
@@ -41,13 +39,13 @@ class Database:
             await self.endings.close()
             await self.storage.close()
 
-    async def read(self, procedure: Procedure[T]) -> T:
+    async def read[T](self, procedure: Procedure[T]) -> T:
         return await patiently(lambda: self.storage.read(procedure))
 
-    async def write(self, procedure: Procedure[T], turn: Turn | None = None) -> T:
+    async def write[T](self, procedure: Procedure[T], turn: Turn | None = None) -> T:
         return await patiently(lambda: self.storage.write(procedure, turn))
 
-    async def join(self, connection: Any, procedure: Procedure[T]) -> T:
+    async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
         # A connection takes one statement at a time, and dispatches may be gathered.
         turn = self._joining.setdefault(id(connection), asyncio.Lock())
         async with turn:

@@ -4,23 +4,21 @@ import asyncio
 import warnings
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from typing import Any, TypeVar
+from typing import Any
 
 from queuety_async.errors import InvalidState
 from queuety_async.runtime.context import current_runtime
 from queuety_async.runtime.database import Database
 from queuety_async.runtime.runtime import Runtime
 
-T = TypeVar("T")
 
-
-class Deferred(Coroutine[Any, Any, T]):
+class Deferred[T](Coroutine[Any, Any, T]):
     """Await it, hand it to `asyncio.gather` or `create_task`, or call `blocking()`.
 
     It runs once: awaiting it again gives the same answer.
     """
 
-    runtime: "Runtime | None" = None
+    runtime: Runtime | None = None
     _used = False
     _begun = False
     _answer: tuple[T] | BaseException | None = None
@@ -86,12 +84,12 @@ class Deferred(Coroutine[Any, Any, T]):
         raise self._answer
 
 
-class Call(Deferred[T]):
+class Call[T](Deferred[T]):
     """Some work on an app's database."""
 
-    runtime: "Runtime"
+    runtime: Runtime
 
-    def __init__(self, runtime: "Runtime", work: Callable[["Database"], Awaitable[T]]) -> None:
+    def __init__(self, runtime: Runtime, work: Callable[[Database], Awaitable[T]]) -> None:
         self.runtime = runtime
         self._work = work
 

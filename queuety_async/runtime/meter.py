@@ -46,14 +46,14 @@ class Histogram(msgspec.Struct):
         last = math.log2(seconds) * _STEPS_PER_DOUBLING
         return sum(count for bucket, count in self.buckets.items() if bucket <= last)
 
-    def add(self, other: "Histogram") -> None:
+    def add(self, other: Histogram) -> None:
         """Count the other's durations in this one too."""
         self.seconds += other.seconds
         for bucket, count in other.buckets.items():
             self.buckets[bucket] = self.buckets.get(bucket, 0) + count
 
     @classmethod
-    def of(cls, durations: list[float]) -> "Histogram":
+    def of(cls, durations: list[float]) -> Histogram:
         """The histogram of these durations, in seconds."""
         ceil, log2, steps = math.ceil, math.log2, _STEPS_PER_DOUBLING
         buckets = [ceil(log2(d if d > _SMALLEST else _SMALLEST) * steps) for d in durations]
@@ -88,7 +88,7 @@ class Activity(msgspec.Struct):
         """`failed` as a fraction of `count`."""
         return self.failed / self.count if self.count else 0.0
 
-    def add(self, other: "Activity") -> None:
+    def add(self, other: Activity) -> None:
         """Count the other's attempts in this one too."""
         for outcome, count in other.outcomes.items():
             self.outcomes[outcome] = self.outcomes.get(outcome, 0) + count

@@ -77,6 +77,7 @@ class Portal:
         if self._open is None:
             with ExitStack() as stack:
                 thread, opened = LoopThread("queuety-portal"), self._opened()
+                stack.callback(thread.join)
                 stack.callback(lambda: wait_for(thread.stop()))
                 wait_for(thread.start_task(opened.__aenter__()))
                 leave = partial(opened.__aexit__, None, None, None)

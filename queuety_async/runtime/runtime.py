@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 from msgspec.structs import astuple
@@ -25,13 +25,12 @@ from queuety_async.storage.backends import ensure_schema, storage_for
 from queuety_async.storage.loop_thread import wait_for
 from queuety_async.storage.protocol import Procedure, Storage
 
-T = TypeVar("T")
 Resources = Callable[[], AbstractAsyncContextManager[Any]]
 
 _UNKNOWN_CODE = (Options(), Tries(None, False))
 _MAX_CACHED_POLICIES = 10_000
 _LOOP_PATIENCE = 1.0
-OPEN_RUNTIMES: set["Runtime"] = set()
+OPEN_RUNTIMES: set[Runtime] = set()
 _OPTION_COUNT = len(Options.__struct_fields__)
 
 
@@ -116,7 +115,7 @@ class Runtime:
         finally:
             await storage.close()
 
-    async def call(self, work: Callable[[Database], Awaitable[T]]) -> T:
+    async def call[T](self, work: Callable[[Database], Awaitable[T]]) -> T:
         """Do some work on the event loop that has the database open."""
         database = self.database
         if database.loop is asyncio.get_running_loop():
@@ -130,7 +129,7 @@ class Runtime:
         finally:
             answer.cancel()
 
-    def blocking(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def blocking[T](self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if asyncio._get_running_loop() is not None:
             raise InvalidState("blocking() would stall this event loop: use `await` here")
         with self.portal.calling():
@@ -141,7 +140,7 @@ class Runtime:
             finally:
                 there.cancel()
 
-    async def transact(self, connection: Any, procedure: Procedure[T]) -> T:
+    async def transact[T](self, connection: Any, procedure: Procedure[T]) -> T:
         """Run a procedure in the caller's transaction, if there is one, or else in its own."""
         if connection is not None:
             return await self.database.join(connection, procedure)

@@ -6,12 +6,10 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from queuety_async.errors import StorageUnavailable
 from queuety_async.values import MAX_SECONDS
-
-T = TypeVar("T")
 
 _SLICE = 1.0
 
@@ -22,6 +20,7 @@ class LoopThread:
     def __init__(self, name: str) -> None:
         self._name = name
         self._starting = threading.Lock()
+        self._thread: threading.Thread | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._ended: Future[None] = Future()
 
@@ -29,17 +28,17 @@ class LoopThread:
     def is_started(self) -> bool:
         return self._loop is not None
 
-    def start_task(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+    def start_task[T](self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self._starting:
             if self._loop is None:
                 started: Future[asyncio.AbstractEventLoop] = Future()
                 self._ended = Future()
                 self._ended.set_running_or_notify_cancel()
-                start_thread(self._name, partial(_run, started, self._ended))
+                self._thread = start_thread(self._name, partial(_run, started, self._ended))
                 self._loop = wait_for(started)
             return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+    async def run[T](self, work: Coroutine[Any, Any, T]) -> T:
         try:
             return await asyncio.wrap_future(self.start_task(work))
         except asyncio.CancelledError:
@@ -58,21 +57,29 @@ class LoopThread:
         loop.call_soon_threadsafe(loop.stop)
         return self._ended
 
+    def join(self) -> None:
+        """Call it once stopped. A fork would leave the GIL waiting for a thread that is ending."""
+        if self._thread is not None:
+            self._thread.join()
 
-def start_thread(name: str, target: Callable[[], object]) -> None:
+
+def start_thread(name: str, target: Callable[[], object]) -> threading.Thread | None:
     """gevent turns a `Thread` into a greenlet, but an event loop needs a thread to itself."""
     monkey = sys.modules.get("gevent.monkey")
     if monkey is None or not monkey.is_module_patched("threading"):
-        return threading.Thread(target=target, name=name, daemon=True).start()
+        thread = threading.Thread(target=target, name=name, daemon=True)
+        thread.start()
+        return thread
 
     def run() -> None:
         with sys.modules["gevent"].Timeout(MAX_SECONDS):  # for the same reason as `wait_for`
             target()
 
     monkey.get_original("_thread", "start_new_thread")(run, ())
+    return None
 
 
-def wait_for(future: Future[T], check: Callable[[], None] = lambda: None) -> T:
+def wait_for[T](future: Future[T], check: Callable[[], None] = lambda: None) -> T:
     """Wait in slices. gevent takes a wait with no timer for a deadlock, whoever could end it."""
     while True:
         try:

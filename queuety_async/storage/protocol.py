@@ -9,7 +9,7 @@ run it on another thread, and again after a rollback.
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from enum import IntEnum
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import (
@@ -26,9 +26,6 @@ from queuety_async.storage.jobs import (
     StoredJob,
 )
 from queuety_async.storage.records import Gate, IfLocked, Record, Tally, Where
-
-T = TypeVar("T")
-R = TypeVar("R", bound=Record)
 
 # A wake-up's topic is a queue that has ready jobs, or one of these, which no queue can be called.
 TIMERS = ","  # something was scheduled, or a notice was left
@@ -55,12 +52,16 @@ class Records(Protocol):
     async def now(self) -> float:
         """The database's clock, plus the offset that `Storage.advance` moves."""
 
-    async def find(self, kind: type[R], *where: Where, limit: int | None = None) -> list[R]: ...
+    async def find[R: Record](
+        self, kind: type[R], *where: Where, limit: int | None = None
+    ) -> list[R]: ...
 
-    async def lock(self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT) -> list[R]:
+    async def lock[R: Record](
+        self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT
+    ) -> list[R]:
         """Like `find`, and lock them in the order of their keys until this transaction ends."""
 
-    async def take(
+    async def take[R: Record](
         self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
     ) -> list[R]:
         """Delete records and return them."""
@@ -175,7 +176,7 @@ class Transaction(Records, Inserts, Transitions, Queries, Protocol):
     """Everything that a procedure can ask of the database."""
 
 
-Procedure = Callable[[Transaction], Awaitable[T]]
+type Procedure[T] = Callable[[Transaction], Awaitable[T]]
 
 
 class Storage(Protocol):
@@ -203,7 +204,7 @@ class Storage(Protocol):
 
     async def close(self) -> None: ...
 
-    def sibling(self) -> "Storage":
+    def sibling(self) -> Storage:
         """The same database through connections of its own, for another event loop."""
 
     async def enqueue(self, jobs: Sequence[NewJob]) -> list[int]:
@@ -229,13 +230,13 @@ class Storage(Protocol):
     async def renew(self, worker_id: int, duration: float, trouble: str | None = None) -> bool:
         """Extend a lease, or return False if it is gone. The connection is kept for next time."""
 
-    async def read(self, procedure: Procedure[T]) -> T:
+    async def read[T](self, procedure: Procedure[T]) -> T:
         """Run a procedure on one snapshot. It locks nothing."""
 
-    async def write(self, procedure: Procedure[T], turn: Turn | None = None) -> T:
+    async def write[T](self, procedure: Procedure[T], turn: Turn | None = None) -> T:
         """Run a procedure as one commit. It holds no lock while it waits for the caller's loop."""
 
-    async def join(self, connection: Any, procedure: Procedure[T]) -> T:
+    async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
         """Run a procedure in a transaction of the caller's, and leave that open."""
 
     def begin(self) -> AbstractAsyncContextManager[Any]:

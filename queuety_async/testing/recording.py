@@ -2,12 +2,10 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from queuety_async.storage.jobs import JobQuery, StoredJob
 from queuety_async.storage.protocol import Procedure, Storage, Transaction
-
-T = TypeVar("T")
 
 _INSERTING_CALLS = ("enqueue", "enqueue_parts", "write")
 
@@ -24,10 +22,10 @@ class RecordingStorage:
         attribute = getattr(self._storage, name)
         return self._recording(attribute) if name in _INSERTING_CALLS else attribute
 
-    def sibling(self) -> "RecordingStorage":
+    def sibling(self) -> RecordingStorage:
         return RecordingStorage(self._storage.sibling(), self._seen)
 
-    async def join(self, connection: Any, procedure: Procedure[T]) -> T:
+    async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
         if connection in self._lent:
             return await self._storage.join(connection, procedure)
         # The application's own connection is to another database.
@@ -45,7 +43,7 @@ class RecordingStorage:
                 self._lent.remove(connection)
         await self._record()
 
-    def _recording(self, call: Callable[..., Awaitable[T]]) -> Callable[..., Awaitable[T]]:
+    def _recording[T](self, call: Callable[..., Awaitable[T]]) -> Callable[..., Awaitable[T]]:
         async def recorded(*arguments: object, **keywords: object) -> T:
             answer = await call(*arguments, **keywords)
             await self._record()

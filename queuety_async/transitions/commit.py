@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
 
 from queuety_async.inserts.shared_commit import patiently
 from queuety_async.runtime import Database
@@ -19,15 +18,14 @@ from queuety_async.transitions.locking import Rank
 from queuety_async.transitions.steps import cancel_children, close_steps, resume_cancelling
 from queuety_async.transitions.unit import AlarmKind, UnitOfWork
 
-T = TypeVar("T")
-Work = Callable[[UnitOfWork], Awaitable[T]]
+type Work[T] = Callable[[UnitOfWork], Awaitable[T]]
 
 _DUE_BATCH = 1000
 _ALARM_BATCH = 100
 _PARENTS_AT_ONCE = 1000
 
 
-async def commit_once(
+async def commit_once[T](
     database: Database, work: Work[T], turn: Turn | None = None
 ) -> tuple[T, UnitOfWork]:
     """Raise `Contended` if a lock is not to be had at once."""
@@ -50,13 +48,13 @@ async def commit_once(
     return answer, unit
 
 
-async def commit(
+async def commit[T](
     database: Database, work: Work[T], turn: Turn | None = None
 ) -> tuple[T, UnitOfWork]:
     return await patiently(partial(commit_once, database, work, turn))
 
 
-async def commit_fully(database: Database, work: Work[T], turn: Turn | None = None) -> T:
+async def commit_fully[T](database: Database, work: Work[T], turn: Turn | None = None) -> T:
     """Also see a cascade that is too long for one transaction to its end."""
     answer, unit = await commit(database, work, turn)
 

@@ -95,7 +95,7 @@ def _crash(
     unit.record_failure(job, error, job.attempts)
     job.crashes += 1
     if job.attempts >= job.max_attempts:
-        # Another job may have caused the crash. But a single attempt means "never twice".
+        # Another job may have caused the crash. But a single attempt asks for no repeat.
         if was_alone or job.max_attempts == 1:
             unit.bury(job, error, has_hook=True, worker_id=NOBODY)
             return unit.meter(job, OutcomeKind.BURIED)

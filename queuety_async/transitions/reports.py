@@ -23,7 +23,7 @@ class ErrorText(Struct, frozen=True):
     traceback: str = ""
 
     @classmethod
-    def of(cls, error: BaseException) -> "ErrorText":
+    def of(cls, error: BaseException) -> ErrorText:
         first, *others = _causes(error)
         try:
             also = (f"{type(other).__name__}: {other}" for other in others[:_CAUSES_NAMED])

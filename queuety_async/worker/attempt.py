@@ -38,7 +38,7 @@ class Interruption(IntEnum):
 
 
 class Attempt(RunningJob):
-    task: "asyncio.Task[None] | None" = None
+    task: asyncio.Task[None] | None = None
     context: Context | None = None
     scope: HandlerScope | None = None  # while its handler runs
     prepared = False

@@ -1,7 +1,6 @@
 """Calling a buried job's `failed()`, or its chain's `catch`."""
 
 import asyncio
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from queuety_async.admin.queries import get_job
 from queuety_async.admin.records import JobRecord
 from queuety_async.codec import UnknownField
+from queuety_async.codec.annotations import signature
 from queuety_async.definitions.calling import call
 from queuety_async.definitions.cancellation import HandlerScope
 from queuety_async.definitions.catalog import FAILURE_HANDLERS
@@ -112,7 +112,7 @@ def _stand_in(job: JobRecord) -> BaseException:
 
 
 def _arity(handle: Callable[..., object]) -> int:
-    parameters = inspect.signature(handle).parameters.values()
+    parameters = signature(handle).parameters.values()
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
         return 2
     return sum(parameter.kind <= parameter.POSITIONAL_OR_KEYWORD for parameter in parameters)

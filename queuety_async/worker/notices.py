@@ -115,7 +115,7 @@ class Notices(Service):
         return notices
 
     def _start(self, notice: Notice) -> None:
-        def forget_if_cancelled(task: "asyncio.Task[None]") -> None:
+        def forget_if_cancelled(task: asyncio.Task[None]) -> None:
             if task.cancelled():
                 self.hooks.pop(notice.id, None)
 

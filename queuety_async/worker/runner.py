@@ -1,7 +1,6 @@
 """Runs each job in a task and a context of its own, and passes on its outcome."""
 
 import asyncio
-import sys
 from collections.abc import Callable, Iterable
 from contextvars import Context
 from functools import partial
@@ -37,10 +36,12 @@ class Runner:
         self._plain = plain
         self._routes = routes
         loop = asyncio.get_running_loop()
-        self._create_task: Callable[..., asyncio.Task[None]] = loop.create_task
         # Starting at once spares each job a turn of the loop, unless the application has a say.
-        if sys.version_info >= (3, 12) and loop.get_task_factory() is None:
-            self._create_task = partial(asyncio.Task, loop=loop, eager_start=True)
+        is_eager = loop.get_task_factory() is None
+        eagerly = partial(asyncio.Task, loop=loop, eager_start=True)
+        self._create_task: Callable[..., asyncio.Task[None]] = (
+            eagerly if is_eager else loop.create_task
+        )
 
     def start(self, attempt: Attempt) -> None:
         self.running.add(attempt)
@@ -93,8 +94,10 @@ class Runner:
                         self.running.discard(attempt)
                         return self._routes.crashed(attempt, cause)
                     attempt.interruption = attempt.interruption or Interruption.STOPPING
-                attempt.task = asyncio.current_task()
+                attempt.task, ended_by = asyncio.current_task(), attempt.interruption
                 await outwait_threads(attempt, error)
+                if attempt.interruption in _ONLY_IF_DELIVERED:
+                    attempt.interruption = ended_by
         elif isinstance(error, Unfit):
             self.started -= 1
             return self._end(attempt, Declined(attempt.id, attempt.token, error.wanted), None)

@@ -53,6 +53,5 @@ class StallWatch:
     def _on_the_loop(self) -> Attempt | None:
         if (task := asyncio.current_task(self._loop)) is None:
             return None
-        # From Python 3.12 a task shows its context, which also gives away a handler's subtasks.
-        job = task.get_context().get(CURRENT_JOB) if hasattr(task, "get_context") else None
-        return next((one for one in list(self._running) if one.task is task or one is job), None)
+        job = task.get_context().get(CURRENT_JOB)  # which also gives away a handler's subtasks
+        return job if isinstance(job, Attempt) and job in self._running else None

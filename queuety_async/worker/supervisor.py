@@ -27,7 +27,7 @@ class Supervisor:
             await asyncio.wait(self._tasks)
         return cancelled
 
-    async def halt(self, others: Iterable["asyncio.Task[Any]"], patience: float) -> None:
+    async def halt(self, others: Iterable[asyncio.Task[Any]], patience: float) -> None:
         for task in (tasks := [*self._tasks, *others]):
             task.cancel()
         await asyncio.wait(tasks, timeout=patience)

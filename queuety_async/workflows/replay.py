@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from queuety_async import values
 from queuety_async.codec import UnknownField
@@ -33,21 +33,19 @@ from queuety_async.transitions.steps import OVER_BUDGET, REFUSED, error_of
 from queuety_async.workflows.matching import Mismatch, identity, match
 from queuety_async.workflows.timeouts import WorkflowTask
 
-E = TypeVar("E", bound=Exception)
-
 MAX_STEPS = 10_000
 MAX_FAN_OUT = 100_000
 MAX_NESTING = 20
 _TIMEOUTS = "set a timeout on the child job, or pass one to wait_for_signal"
 
-REPLAY: ContextVar["Replay"] = ContextVar("queuety_replay")
+REPLAY: ContextVar[Replay] = ContextVar("queuety_replay")
 
 
 class Unwind(BaseException):
     """Ends a pass that has to wait. It is no `Exception`, so that workflows do not catch it."""
 
 
-def current_replay() -> "Replay":
+def current_replay() -> Replay:
     if (replay := REPLAY.get(None)) is None:
         raise InvalidState(
             "a workflow's steps need a worker: dispatch it, and in a test use `app.testing()`"
@@ -72,7 +70,7 @@ class Replay:
         for step in sorted(steps, key=lambda step: step.slot):
             self.recorded[step.number].append(step)
 
-    def blame(self, step: Step, error: E) -> E:
+    def blame[E: Exception](self, step: Step, error: E) -> E:
         """Remember which step an error came from, so that a retry can resume there."""
         self._blamed.append((error, step.number))
         return error

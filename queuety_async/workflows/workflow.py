@@ -2,20 +2,18 @@
 
 import inspect
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from queuety_async import codec, values
 from queuety_async.dispatch.pending import PendingJob
 from queuety_async.errors import InvalidJob, JobFailed, SignalTimeout
-from queuety_async.jobs.job import Job, Result
+from queuety_async.jobs.job import Job
 from queuety_async.transitions.reports import StepKind
 from queuety_async.values import Duration
 from queuety_async.workflows.replay import current_replay
 
-T = TypeVar("T")
 
-
-class Workflow(Job[Result]):
+class Workflow[Result = Any](Job[Result]):
     """A job whose `handle` takes durable steps. While it waits for one, it holds no worker.
 
     Each time it wakes, `handle` runs from the top and finished steps give their recorded results.
@@ -34,7 +32,7 @@ class Workflow(Job[Result]):
         super().__init_subclass__(**keywords)
 
     @overload
-    async def run(self, job: Job[T]) -> T: ...
+    async def run[T](self, job: Job[T]) -> T: ...
     @overload
     async def run(self, job: PendingJob[Any]) -> Any: ...
     async def run(self, job: Job[Any] | PendingJob[Any]) -> Any:
@@ -43,11 +41,11 @@ class Workflow(Job[Result]):
         return result
 
     @overload
-    async def run_all(
+    async def run_all[T](
         self, jobs: Iterable[Job[T]], return_exceptions: Literal[False] = False
     ) -> list[T]: ...
     @overload
-    async def run_all(
+    async def run_all[T](
         self, jobs: Iterable[Job[T]], return_exceptions: bool
     ) -> list[T | JobFailed]: ...
     @overload

@@ -83,6 +83,7 @@ def test_a_security_option_in_the_environment_is_refused_too(monkeypatch):
     [
         ("/d?host=/var/run/postgresql", [("/var/run/postgresql", None)]),
         ("localhost:5433/d?host=/socket", [("/socket", "5433")]),
+        ("/d?host=/cloudsql/shop:europe:main", [("/cloudsql/shop:europe:main", None)]),
         ("[::1]:5432,b:5433/d", [("[::1]", "5432"), ("b", "5433")]),
         ("/d?host=a:5432&host=b:5433", [("a", "5432"), ("b", "5433")]),
         ("/d?host=a,b&port=6000", [("a", "6000"), ("b", "6000")]),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
-from typing import Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -94,7 +94,7 @@ class Numbers(pydantic.RootModel[list[int]]):
 
 
 @dataclass
-class Page(Generic[T]):
+class Page[T]:
     items: list[T]
 
 
@@ -122,8 +122,8 @@ class Marked:
 
 
 class Sparse(TypedDict):
-    text: "str"
-    limit: "NotRequired[int]"
+    text: str
+    limit: NotRequired[int]
 
 
 class Lowered(BaseModel):

@@ -121,7 +121,7 @@ async def test_numpy_s_scalars_arrive_as_python_s(carry):
 
 @dataclass
 class Unresolvable(Job):
-    async def handle(self) -> "Fraction":
+    async def handle(self) -> Fraction:
         return {"numerator": 1}
 
 

@@ -142,6 +142,35 @@ async def test_a_role_with_four_connections_waits_for_an_open_one(new_database):
         await asyncio.gather(*map(use, range(50)))
 
 
+async def test_handlers_transactions_leave_the_queue_a_connection(new_database, caplog):
+    database = await new_database(role="connection limit 4")
+    async with database.app() as app:
+
+        @app.handler("report")
+        async def report(payload):
+            async with current_job().transaction():
+                await current_job().progress(1)
+
+        await app.batch([{"handler": "report"}] * 30)
+        assert await app.flush(concurrency=10) == 30
+        assert all(job.progress for job in await app.jobs())
+    assert "will try again" not in caplog.text
+
+
+@pytest.mark.slow
+async def test_jobs_run_on_while_the_table_of_workers_is_locked(new_database, caplog):
+    database = await new_database()
+    async with database.app(stale_timeout=2) as app, app.worker():
+        latch = Latch(app)
+        await latch.runs(job_id := await app.dispatch("latch"))
+        locker = await database.connect()
+        await locker.execute("begin; lock table queuety.workers; select pg_sleep(3); commit")
+        await locker.close()
+        latch.open()
+        await app.result(job_id, timeout=30)
+    assert latch.started == [job_id] and "locked the table of workers" in caplog.text
+
+
 async def test_a_worker_keeps_its_lease_once_the_server_is_full(new_database):
     database = await new_database()
     admin, name = as_superuser(database), database.url.rpartition("/")[2]

@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import re
-import sqlite3
 
 import pytest
 from sqlalchemy import event
@@ -45,25 +43,11 @@ async def test_commits_are_flushed_past_the_drives_cache(app):
         assert await ours.execute_fetchall("pragma fullfsync") == [(1,)]
 
 
-async def test_no_statement_has_a_numbered_placeholder(database, monkeypatch):
-    statements = []
-
-    class Cursor(sqlite3.Cursor):
-        def execute(self, statement, *arguments):
-            statements.append(statement)
-            return super().execute(statement, *arguments)
-
-    class Connection(sqlite3.Connection):
-        def cursor(self):
-            return super().cursor(Cursor)
-
-    connect = sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connect(*a, **k, factory=Connection))
-    async with database.app() as app:
-        app.register("noop", noop, concurrency_limit=1)
-        await app.dispatch("noop").unique()
-        assert await app.flush() == 1
-    assert statements and not re.search(r"\?\d", "".join(statements))
+@pytest.mark.filterwarnings("error")
+async def test_no_statement_draws_a_warning(app):
+    app.register("noop", noop, concurrency_limit=1)
+    await app.dispatch("noop").unique()
+    assert await app.flush() == 1
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.needs import missing_program
 from tests.support.processes import ROOT
 from tests.support.servers import serving
 
@@ -34,8 +33,7 @@ os.execv(words[0], [word.replace("PORT", port) for word in words])
 @pytest.mark.parametrize("name", SERVERS)
 async def test_every_request_dispatches(app, database, name, tmp_path):
     program, *arguments = SERVERS[name].split()
-    if not (program := Path(sysconfig.get_path("scripts"), program)).exists():
-        missing_program("the WSGI servers come with the extra `servers`: run `make test-faults`")
+    program = Path(sysconfig.get_path("scripts"), program)
     launch = "-c", LAUNCH, program, *arguments
     env = database.env | {"HOME": str(tmp_path)}  # gunicorn keeps a control socket there
     async with serving(*launch, cwd=ROOT, env=env) as (_, client):

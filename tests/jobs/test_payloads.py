@@ -58,13 +58,13 @@ class Parcel:
 
 @dataclass
 class Tree:
-    children: "list[Tree]"
+    children: list[Tree]
 
 
 @dataclass
 class Attachment:
     source: Path | Address | int
-    preview: "Attachment | None" = None
+    preview: Attachment | None = None
 
 
 class Pair(NamedTuple):
@@ -323,10 +323,10 @@ def test_only_the_payload_s_annotations_need_to_resolve():
         class Finish(enum.Enum):
             MATT = "matt"
 
-        colour: "Colour"
-        finish: "Finish"
-        date: "date | None" = None
-        client: ClassVar["OnlyForTypeCheckers"]  # noqa: F821
+        colour: Colour
+        finish: Finish
+        date: date | None = None
+        client: ClassVar[OnlyForTypeCheckers]  # noqa: F821
 
     stored = '{"colour": "red", "finish": "matt", "date": "2030-01-02"}'
     assert Fields(Paint).load(stored) == Paint(Colour.RED, Paint.Finish.MATT, date(2030, 1, 2))

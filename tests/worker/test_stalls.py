@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from queuety_async import Bury
 from queuety_async.worker import attempt, stalls
 from queuety_cli import main
 from tests.support.latches import explained
@@ -84,6 +85,21 @@ async def test_an_embedded_worker_keeps_the_slots_of_a_timed_out_to_thread(app, 
         release.set()
         await app.result(job_id, timeout=30)
     assert starts[0] is False and all(starts[1:])
+
+
+async def test_a_handlers_own_decision_stands_while_its_thread_is_waited_for(app, release):
+    @app.handler("impatient", timeout=0.3)
+    async def impatient(payload):
+        try:
+            await asyncio.wait_for(asyncio.to_thread(release.wait, 60), 0.05)
+        except TimeoutError:
+            raise Bury("do not retry") from None
+
+    job_id = await app.dispatch("impatient")
+    async with app.worker():
+        await explained(app, job_id, "its code cannot be stopped")
+        release.set()
+        await explained(app, job_id, "is buried (Bury: do not retry)")
 
 
 async def test_sys_exit_in_a_task_of_an_embedded_worker_counts_as_a_crash(app, database, tmp_path):

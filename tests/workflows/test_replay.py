@@ -122,7 +122,7 @@ async def test_a_timeout_that_has_ended_is_no_obstacle(app):
 
 async def test_a_step_whose_result_type_cannot_be_used_never_runs(app):
     class Opaque(Job):
-        async def handle(self) -> "Missing":  # noqa: F821
+        async def handle(self) -> Missing:  # noqa: F821
             ran.append("opaque")
 
     async def main(self):

@@ -391,4 +391,17 @@ begin
     ) as twin;
 end $$;
 
+-- Extend a lease. It gives up only on a lock of the whole table, which stops everyone else too.
+create function queuety.renew(worker bigint, duration float8, news text) returns boolean
+language plpgsql
+as $$
+begin
+    perform set_config('lock_timeout', ceil(least(duration / 12, 1) * 1000)::text, true);
+    lock table queuety.workers in row exclusive mode;
+    perform set_config('lock_timeout', '0', true);
+    update queuety.workers set seen_at = now, expires_at = now + duration, trouble = news
+    from queuety.clock where id = worker;
+    return found;
+end $$;
+
 insert into queuety.migrations (version, oldest_supported) values (2, 2);

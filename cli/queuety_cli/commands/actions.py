@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     help="Take an ended workflow's steps again from this one, as `inspect` numbers them.",
 )
 @on_existing_queue
-async def retry(app: "Queuety", job_id: int, from_step: int | None) -> None:
+async def retry(app: Queuety, job_id: int, from_step: int | None) -> None:
     """Run a buried or cancelled job again."""
     logging.getLogger("queuety_async").addHandler(logging.NullHandler())  # or it is said twice
     report(await app.retry(job_id, from_step) or f"Retried job {job_id}.")
@@ -37,7 +37,7 @@ async def retry(app: "Queuety", job_id: int, from_step: int | None) -> None:
 @click.option("--queue", metavar="NAME", help="Only those on this queue.")
 @format_option
 @on_existing_queue
-async def retry_buried(app: "Queuety", queue: str | None, as_json: bool) -> None:
+async def retry_buried(app: Queuety, queue: str | None, as_json: bool) -> None:
     """Retry the buried jobs.
 
     Those whose failure a workflow has dealt with are left alone.
@@ -52,7 +52,7 @@ async def retry_buried(app: "Queuety", queue: str | None, as_json: bool) -> None
 @command("run-now", "42")
 @job_id_argument
 @on_existing_queue
-async def run_now(app: "Queuety", job_id: int) -> None:
+async def run_now(app: Queuety, job_id: int) -> None:
     """End a job's delay or backoff, or a workflow's sleep."""
     await app.run_now(job_id)
     report(f"Job {job_id} is due now.")
@@ -61,7 +61,7 @@ async def run_now(app: "Queuety", job_id: int) -> None:
 @command("cancel", "42")
 @job_id_argument
 @on_existing_queue
-async def cancel(app: "Queuety", job_id: int) -> None:
+async def cancel(app: Queuety, job_id: int) -> None:
     """Cancel a pending or running job, and all that waits on it."""
     await app.cancel(job_id)
     report(f"Cancelled job {job_id}.")
@@ -70,7 +70,7 @@ async def cancel(app: "Queuety", job_id: int) -> None:
 @command("delete", "42")
 @job_id_argument
 @on_existing_queue
-async def delete(app: "Queuety", job_id: int) -> None:
+async def delete(app: Queuety, job_id: int) -> None:
     """Remove a job that is not running.
 
     All that waits on it is cancelled.
@@ -87,7 +87,7 @@ async def delete(app: "Queuety", job_id: int) -> None:
 )
 @format_option
 @on_existing_queue
-async def recover(app: "Queuety", recount: bool, as_json: bool) -> None:
+async def recover(app: Queuety, recount: bool, as_json: bool) -> None:
     """Take back the jobs of dead workers.
 
     Live workers do this by themselves. A worker is dead once it has been silent for its
@@ -106,7 +106,7 @@ async def recover(app: "Queuety", recount: bool, as_json: bool) -> None:
 )
 @format_option
 @on_existing_queue
-async def purge(app: "Queuety", days: float | None, as_json: bool) -> None:
+async def purge(app: Queuety, days: float | None, as_json: bool) -> None:
     """Remove old completed and cancelled jobs. Buried ones stay."""
     count = await app.purge(days)
     report(f"Purged {counted(count, 'job')}.", as_json, purged=count)
@@ -115,7 +115,7 @@ async def purge(app: "Queuety", days: float | None, as_json: bool) -> None:
 @command("pause", "emails")
 @click.argument("queue")
 @on_existing_queue
-async def pause(app: "Queuety", queue: str) -> None:
+async def pause(app: Queuety, queue: str) -> None:
     """Start no more of a queue's jobs.
 
     Running jobs go on, and dispatching still works.
@@ -129,7 +129,7 @@ async def pause(app: "Queuety", queue: str) -> None:
 @command("resume", "emails")
 @click.argument("queue")
 @on_existing_queue
-async def resume(app: "Queuety", queue: str) -> None:
+async def resume(app: Queuety, queue: str) -> None:
     """Let a paused queue's jobs start again."""
     paused = any(record.name == queue and record.paused for record in await app.queues())
     await app.resume(queue)

@@ -60,7 +60,7 @@ def on_existing_queue(function: Callable[..., Awaitable[None]]) -> Callback:
     """Give an async function the open app in place of the `Target`. Nothing is created."""
 
     @wraps(function)
-    def run(target: "Target", **options: Any) -> None:
+    def run(target: Target, **options: Any) -> None:
         import asyncio
 
         app = target.load()

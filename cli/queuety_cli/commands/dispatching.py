@@ -70,7 +70,7 @@ def _explaining(parse: Callable[[str], object]) -> Callable[[str], object]:
 )
 @format_option
 def dispatch(
-    target: "Target",
+    target: Target,
     payload: dict[str, Any] | None,
     source: TextIO | None,
     as_json: bool,
@@ -112,7 +112,7 @@ def dispatch(
     help="Send it only if the workflow is waiting for it at this step.",
 )
 @on_existing_queue
-async def signal(app: "Queuety", job_id: int, name: str, payload: object, step: int | None) -> None:
+async def signal(app: Queuety, job_id: int, name: str, payload: object, step: int | None) -> None:
     """Send a signal to a workflow."""
     if await app.is_workflow(job_id) is None:
         raise click.ClickException(

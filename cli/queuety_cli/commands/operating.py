@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     help="With --sql: only the migrations that a schema of this version lacks.",
 )
 @format_option
-def migrate(target: "Target", sql: bool, after: int | None, as_json: bool) -> None:
+def migrate(target: Target, sql: bool, after: int | None, as_json: bool) -> None:
     """Create or upgrade the queue's tables."""
     import asyncio
 
@@ -56,7 +56,7 @@ def migrate(target: "Target", sql: bool, after: int | None, as_json: bool) -> No
 )
 @format_option
 @on_existing_queue
-async def health(app: "Queuety", min_workers: int, as_json: bool) -> None:
+async def health(app: Queuety, min_workers: int, as_json: bool) -> None:
     """Check that this host has a live worker that is not stalled.
 
     For probes: it exits with 0 if so, and with 1 if not.
@@ -89,7 +89,7 @@ async def health(app: "Queuety", min_workers: int, as_json: bool) -> None:
     help="0 takes any free one (default 8765).",
 )
 @on_existing_queue
-async def dashboard(app: "Queuety", host: str, port: int) -> None:
+async def dashboard(app: Queuety, host: str, port: int) -> None:
     """Serve the web dashboard.
 
     It prints a URL with a random token, without which every page is refused.

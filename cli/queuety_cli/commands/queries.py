@@ -23,7 +23,7 @@ _STATUSES = ("pending", "processing", "completed", "buried", "cancelled")
 @click.option("--queue", metavar="NAME", help="Only this queue, and its workers.")
 @format_option
 @on_existing_queue
-async def status(app: "Queuety", queue: str | None, as_json: bool) -> None:
+async def status(app: Queuety, queue: str | None, as_json: bool) -> None:
     """Show queues, workers, and what nobody serves."""
     from queuety_async import JobStatus
 
@@ -53,7 +53,7 @@ async def status(app: "Queuety", queue: str | None, as_json: bool) -> None:
 @click.option("--before", type=int, metavar="ID", help="Only older jobs: the next page.")
 @format_option
 @on_existing_queue
-async def list_jobs(app: "Queuety", as_json: bool, **query: Any) -> None:
+async def list_jobs(app: Queuety, as_json: bool, **query: Any) -> None:
     """List jobs, newest first."""
     jobs = await app.jobs(**query)
     if as_json:
@@ -67,7 +67,7 @@ async def list_jobs(app: "Queuety", as_json: bool, **query: Any) -> None:
 @job_id_argument
 @format_option
 @on_existing_queue
-async def inspect(app: "Queuety", job_id: int, as_json: bool) -> None:
+async def inspect(app: Queuety, job_id: int, as_json: bool) -> None:
     """Show one job: why it waits, its errors, a workflow's steps."""
     from queuety_async import to_plain
 
@@ -85,7 +85,7 @@ async def inspect(app: "Queuety", job_id: int, as_json: bool) -> None:
 @click.option("--minutes", type=int, metavar="N", default=60, help="The period (default 60).")
 @format_option
 @on_existing_queue
-async def metrics(app: "Queuety", minutes: int, as_json: bool) -> None:
+async def metrics(app: Queuety, minutes: int, as_json: bool) -> None:
     """Show each handler's attempts, error rate and durations."""
     figures = await app.metrics(minutes)
     if as_json:
@@ -105,7 +105,7 @@ async def metrics(app: "Queuety", minutes: int, as_json: bool) -> None:
 @command("schedules", "--app myproject.jobs:app")
 @format_option
 @on_existing_queue
-async def schedules(app: "Queuety", as_json: bool) -> None:
+async def schedules(app: Queuety, as_json: bool) -> None:
     """Show recurring jobs, with their last and next runs."""
     records = await app.schedules()
     if as_json:
@@ -118,7 +118,7 @@ async def schedules(app: "Queuety", as_json: bool) -> None:
 @command("limits", "--format json")
 @format_option
 @on_existing_queue
-async def limits(app: "Queuety", as_json: bool) -> None:
+async def limits(app: Queuety, as_json: bool) -> None:
     """Show the limits in use, and how many jobs each holds."""
     records = await app.limits()
     if as_json:
@@ -128,7 +128,7 @@ async def limits(app: "Queuety", as_json: bool) -> None:
     overview.show_limits(records)
 
 
-def _summary(activity: "Activity") -> dict[str, float | None]:
+def _summary(activity: Activity) -> dict[str, float | None]:
     return {
         "count": activity.count,
         "completed": activity.completed,

@@ -75,7 +75,7 @@ def _queues(default: str) -> Callable[[Callback], Callback]:
 @_log_format
 @_log_level
 def work(
-    target: "Target",
+    target: Target,
     workers: int | None,
     reload: bool,
     metrics_port: int | None,
@@ -109,7 +109,7 @@ def work(
 @_log_format
 @_log_level
 @format_option
-def flush(target: "Target", wait: bool, as_json: bool, **options: Any) -> None:
+def flush(target: Target, wait: bool, as_json: bool, **options: Any) -> None:
     """Run what is due until none is left, then exit."""
     from queuety_cli.work import process
     from queuety_cli.work.plan import Plan

@@ -5,18 +5,15 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from queuety_async import InvalidState, current_job
 from queuety_cli.work.logs import log
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 _SPARE_THREADS = 32
 
 
-def run(main: Coroutine[Any, Any, T], concurrency: int) -> T:
+def run[T](main: Coroutine[Any, Any, T], concurrency: int) -> T:
     """Like `asyncio.run`, but `sys.exit()` in a job's task ends only that task."""
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         loop = runner.get_loop()
@@ -43,7 +40,9 @@ def _new_loop() -> asyncio.AbstractEventLoop:
 class _JobThreads(ThreadPoolExecutor):
     """Counts each job's threads, so that a job that fails keeps its slots until they have ended."""
 
-    def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    def submit[**P, T](
+        self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Future[T]:
         future = super().submit(function, *args, **kwargs)
         with suppress(InvalidState):
             job = current_job()

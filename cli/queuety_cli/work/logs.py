@@ -2,9 +2,10 @@
 
 import json
 import logging
+import logging.config
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -27,33 +28,35 @@ def logging_to_stderr(log_format: str, level: str | None) -> Iterator[None]:
     root, library = logging.getLogger(), logging.getLogger("queuety_async")
     _stderr.setFormatter(_Json() if log_format == "json" else _Text())
     _stderr.earlier_handlers = [*root.handlers]
-    earlier_levels, basic_config = (root.level, library.level), logging.basicConfig
-    root.addHandler(_stderr)
-    root.setLevel((level or "info").upper())
-    for name in _CHATTY_LIBRARIES:
-        logging.getLogger(name).setLevel(logging.WARNING)
-    logging.captureWarnings(True)
-    logging.basicConfig = partial(_configure, basic_config)
-    try:
-        yield
-    except Exception as error:
-        _log_fatal(error, with_traceback=level == "debug")
-        raise click.exceptions.Exit(failures.exit_code(error)) from None
-    finally:
-        logging.basicConfig = basic_config
-        logging.captureWarnings(False)
-        root.removeHandler(_stderr)
-        for logger, earlier_level in zip((root, library), earlier_levels, strict=True):
-            logger.setLevel(earlier_level)
+    # Until the application is imported, the root logger has no handler: its set-up may check that.
+    stand_ins = [
+        (logging, "lastResort", _stderr),
+        (logging, "basicConfig", partial(_configure, logging.basicConfig)),
+        (logging.config, "dictConfig", partial(_keep_enabled, logging.config.dictConfig)),
+        (logging.config, "fileConfig", partial(_keep_enabled, logging.config.fileConfig)),
+    ]
+    with ExitStack() as undo:
+        for module, name, stand_in in stand_ins:
+            undo.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, stand_in)
+        for logger in (root, library):
+            undo.callback(logger.setLevel, logger.level)
+        undo.callback(root.removeHandler, _stderr)
+        undo.callback(logging.captureWarnings, False)
+        logging.captureWarnings(True)
+        root.setLevel((level or "info").upper())
+        for name in _CHATTY_LIBRARIES:
+            logging.getLogger(name).setLevel(logging.WARNING)
+        try:
+            yield
+        except Exception as error:
+            _log_fatal(error, with_traceback=level == "debug")
+            raise click.exceptions.Exit(failures.exit_code(error)) from None
 
 
-def restore_logging(level: str | None) -> None:
-    """By default, `dictConfig` and `fileConfig` disable every logger that they do not name."""
+def finish_setting_up(level: str | None) -> None:
+    """Call it once the application is imported."""
     logging.getLogger().addHandler(_stderr)
-    if log.disabled:
-        for name in [*logging.root.manager.loggerDict]:
-            if name.partition(".")[0] == "queuety_async":
-                logging.getLogger(name).disabled = False
     if level is not None:
         logging.getLogger("queuety_async").setLevel(level.upper())
 
@@ -61,13 +64,21 @@ def restore_logging(level: str | None) -> None:
 def _configure(basic_config: Callable[..., None], **options: Any) -> None:
     """`basicConfig` does nothing while the root logger has a handler, even if that is ours."""
     root = logging.getLogger()
-    if options.keys() <= {"level", "force"}:  # it asks for no other place or format
-        return root.setLevel(options.get("level", root.level))
-    root.removeHandler(_stderr)
-    try:
+    if options.keys() <= {"level", "force"} and root.handlers in ([], [_stderr]):
+        return root.setLevel(options.get("level", root.level))  # it asks for no other format
+    with ExitStack() as undo:
+        if _stderr in root.handlers:
+            root.removeHandler(_stderr)
+            undo.callback(root.addHandler, _stderr)
         basic_config(**options)
-    finally:
-        root.addHandler(_stderr)
+
+
+def _keep_enabled(configure: Callable[..., None], *arguments: Any, **options: Any) -> None:
+    """By default, `dictConfig` and `fileConfig` disable every logger that they do not name."""
+    configure(*arguments, **options)
+    for name in [*logging.root.manager.loggerDict]:
+        if name.partition(".")[0] == "queuety_async":
+            logging.getLogger(name).disabled = False
 
 
 def _log_fatal(error: Exception, *, with_traceback: bool) -> None:

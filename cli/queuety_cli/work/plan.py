@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from queuety_async import Queuety, Worker
 from queuety_cli.target import Target
-from queuety_cli.work.logs import restore_logging
+from queuety_cli.work.logs import finish_setting_up
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,9 @@ class Plan:
 
     def load_code(self) -> Queuety:
         """Import the app, which may set up logging in its own way."""
-        try:
-            return self.target.load_code()
-        finally:
-            restore_logging(self.log_level)
+        app = self.target.load_code()
+        finish_setting_up(self.log_level)
+        return app
 
     def worker(self, app: Queuety) -> Worker:
         """Making it checks the options, and starts nothing."""

@@ -46,7 +46,7 @@ def supervise(plan: Plan, count: int, metrics: Address | None, *, reload: bool) 
         log.info("all workers have stopped")
 
 
-def _tend(slots: list["Slot"], events: SimpleQueue[Event]) -> None:
+def _tend(slots: list[Slot], events: SimpleQueue[Event]) -> None:
     stopping = False
     while not stopping or any(slot.process for slot in slots):
         with suppress(Empty):

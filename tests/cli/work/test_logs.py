@@ -69,12 +69,16 @@ def flush_with(start, setup, *options):
         ("logging.getLogger('queuety_async').addHandler(logging.NullHandler())", 1, 0),
         ("logging.config.dictConfig({'version': 1})", 1, 0),
         ("logging.basicConfig(level=logging.CRITICAL)", 0, 0),
+        ("logging.basicConfig(filename='app.log'); logging.basicConfig(level=99)", 0, 1),
+        ("if not logging.root.hasHandlers(): logging.basicConfig(filename='app.log')", 0, 1),
+        (f"app.register('set_up', lambda _: logging.config.dictConfig({TO_A_FILE}))", 0, 1),
     ],
 )
 def test_each_line_appears_once_where_the_application_wants_it(
     queue, start, setup, on_stderr, in_the_file
 ):
-    queue.dispatch("fail").blocking()
+    first = [queue.dispatch("set_up")] if "set_up" in setup else []
+    queue.chain([*first, queue.dispatch("fail")]).blocking()
     logs = flush_with(start, setup)
     assert [log.count("is buried") for log in logs] == [on_stderr, in_the_file]
 

@@ -12,9 +12,9 @@ CREATE TABLE queuety_charges (
     expires_at real not null
 );
 CREATE TABLE queuety_claims (worker_id integer not null, job_ids text not null);
-INSERT INTO "queuety_claims" VALUES(991497177905007,'[1,2,3]');
-INSERT INTO "queuety_claims" VALUES(991497177905007,'[4]');
-INSERT INTO "queuety_claims" VALUES(991497177905007,'[3]');
+INSERT INTO "queuety_claims" VALUES(3099489605819957,'[1,2,3]');
+INSERT INTO "queuety_claims" VALUES(3099489605819957,'[4]');
+INSERT INTO "queuety_claims" VALUES(3099489605819957,'[3]');
 INSERT INTO "queuety_claims" VALUES(1,'[6]');
 CREATE TABLE queuety_failures (
     job_id integer not null,
@@ -26,8 +26,8 @@ CREATE TABLE queuety_failures (
     traceback text not null,
     primary key (job_id, slot)
 );
-INSERT INTO "queuety_failures" VALUES(2,1,1,1.80000000003708386427e+09,'Bury','negative','Traceback (most recent call last):
-  File "queuety_async/worker/runner.py", line 84, in _run
+INSERT INTO "queuety_failures" VALUES(2,1,1,1800000000.0888548,'Bury','negative','Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 85, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
   File "tests/storage/released/sample.py", line 41, in echo
@@ -41,10 +41,10 @@ CREATE TABLE queuety_figures (
     data text not null,
     primary key (minute, queue, handler)
 );
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.00623538299998927,"buckets":{"-35":1,"-40":1,"-33":1}},"wait":{"seconds":0.05786848068237305,"buckets":{"-20":2,"-37":1}}}');
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0018029469999873982,"buckets":{"-39":1,"-42":1}},"wait":{"seconds":0.030167818069458008,"buckets":{"-20":1,"-35":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.00623538299998927,"buckets":{"-35":1,"-40":1,"-33":1}},"wait":{"seconds":0.05786848068237305,"buckets":{"-20":2,"-37":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0018029469999873982,"buckets":{"-39":1,"-42":1}},"wait":{"seconds":0.030167818069458008,"buckets":{"-20":1,"-35":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.03670437200003107,"buckets":{"-31":1,"-20":1,"-35":1}},"wait":{"seconds":0.09852099418640137,"buckets":{"-17":2,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004714564999858339,"buckets":{"-32":1,"-38":1}},"wait":{"seconds":0.05079197883605957,"buckets":{"-17":1,"-33":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.03670437200003107,"buckets":{"-31":1,"-20":1,"-35":1}},"wait":{"seconds":0.09852099418640137,"buckets":{"-17":2,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004714564999858339,"buckets":{"-32":1,"-38":1}},"wait":{"seconds":0.05079197883605957,"buckets":{"-17":1,"-33":1}}}');
 CREATE TABLE queuety_gates (
     name text not null primary key,
     used integer not null default 0,
@@ -78,10 +78,10 @@ CREATE TABLE queuety_history (
     result text,
     payload text not null
 );
-INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1.80000000000190782546e+09,1.80000000000190782546e+09,1.80000000003069543837e+09,1.80000000003633856774e+09,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}');
-INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1.80000000000190782546e+09,1.80000000000190782546e+09,1.80000000003069543837e+09,1800000000.03778,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}');
-INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1.80000000003754973415e+09,1.80000000003754973415e+09,1.80000000003912806511e+09,1.80000000004225277905e+09,3,3,1,0,NULL,'{"budgets":[3],"step":true}',NULL,'2','{"n":2}');
-INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1.80000000004912447931e+09,1.80000000004912447931e+09,NULL,1.80000000004989480972e+09,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}');
+INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1800000000.0033412,1800000000.0033412,1800000000.0529075,1800000000.0869212,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}');
+INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1800000000.0033412,1800000000.0033412,1800000000.0529075,1800000000.0903583,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}');
+INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1800000000.0899701,1800000000.0899701,1800000000.0928438,1800000000.0981698,3,3,1,0,NULL,'{"budgets":[3],"step":true}',NULL,'2','{"n":2}');
+INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1800000000.1095572,1800000000.1095572,NULL,1800000000.1107137,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}');
 CREATE TABLE queuety_jobs (
     id integer primary key autoincrement,
     status text not null default 'pending',
@@ -111,16 +111,16 @@ CREATE TABLE queuety_jobs (
     meta text,
     payload text not null
 , holds text);
-INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1.80000000000190782546e+09,1800000000.04132,1.80000000004336881643e+09,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL);
-INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1.80000000005041766162e+09,1.80000000005041766162e+09,1.80000000005124187471e+09,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL);
-INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1.80000000005209016794e+09,1.80000000005209016794e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL);
-INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1.80000000005256867406e+09,1.80000060005256867414e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL);
-INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1.80000000005331540105e+09,1.80000000005331540105e+09,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL);
-INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1.80000000005395913126e+09,1.80000000005395913126e+09,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL);
-INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1.80000000005395913126e+09,1.80000000005395913126e+09,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL);
-INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1.80000000005471563332e+09,1.80000000005471563332e+09,NULL,1.80000000005471563332e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL);
-INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1.80000000005471563332e+09,1.80000000005471563332e+09,NULL,1.80000000005471563332e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL);
-INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1.80000000005471563332e+09,1.80000000005471563332e+09,NULL,1.80000000005471563332e+09,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL);
+INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1800000000.0033412,1800000000.0968208,1800000000.0999053,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL);
+INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.1115084,1800000000.1115084,1800000000.1130974,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL);
+INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1800000000.1146526,1800000000.1146526,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL);
+INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1800000000.1155086,1800000600.1155086,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL);
+INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1800000000.1166685,1800000000.1166685,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL);
+INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1800000000.1177766,1800000000.1177766,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL);
+INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1800000000.1177766,1800000000.1177766,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL);
+INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1800000000.1192124,1800000000.1192124,NULL,1800000000.1192124,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL);
+INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1800000000.1192124,1800000000.1192124,NULL,1800000000.1192124,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL);
+INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1800000000.1192124,1800000000.1192124,NULL,1800000000.1192124,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL);
 CREATE TABLE queuety_line_tallies (
     gate text not null,
     jobs integer not null,
@@ -138,8 +138,8 @@ CREATE TABLE queuety_migrations (
     version integer primary key,
     applied_at text not null default current_timestamp
 , oldest_supported integer);
-INSERT INTO "queuety_migrations" VALUES(1,'2027-01-05 18:03:46',NULL);
-INSERT INTO "queuety_migrations" VALUES(2,'2027-01-05 18:03:46',2);
+INSERT INTO "queuety_migrations" VALUES(1,'2027-01-08 14:59:55',NULL);
+INSERT INTO "queuety_migrations" VALUES(2,'2027-01-08 14:59:55',2);
 CREATE TABLE queuety_notices (
     id integer primary key,
     kind text not null,
@@ -174,7 +174,7 @@ CREATE TABLE queuety_signals (
     primary key (workflow_id, number)
 );
 CREATE TABLE queuety_state (clock_shift real not null, indexed_until integer not null);
-INSERT INTO "queuety_state" VALUES(8.27773931758642196685e+05,8);
+INSERT INTO "queuety_state" VALUES(579604.33242464066,8);
 CREATE TABLE queuety_steps (
     workflow_id integer not null,
     number integer not null,
@@ -213,9 +213,8 @@ CREATE TABLE queuety_tallies (
     buried integer not null default 0,
     cancelled integer not null default 0
 );
-INSERT INTO "queuety_tallies" VALUES('default','sample.echo',1,0,1,1,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,1,1,1,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,0,0,0,0);
-INSERT INTO "queuety_tallies" VALUES('default','sample.echo',-1,1,0,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,-1,1,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',-1,1,0,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,-1,0,0,0);
