@@ -5,6 +5,7 @@ import reprlib
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
+from uuid import UUID
 
 from queuety_async.errors import InvalidJob, QueuetyError
 
@@ -39,9 +40,10 @@ def positive_seconds(what: str, value: object, error: Refusal = InvalidJob) -> f
     return number
 
 
-def count(what: str, value: object, error: Refusal = InvalidJob) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= MAX_COUNT:
-        raise error(f"{what} must be a whole number from 1 to {MAX_COUNT:,}, not {brief(value)}")
+def count(what: str, value: object, error: Refusal = InvalidJob, *, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= MAX_COUNT:
+        wanted = f"a whole number from {least} to {MAX_COUNT:,}"
+        raise error(f"{what} must be {wanted}, not {brief(value)}")
     return int(value)
 
 
@@ -53,6 +55,16 @@ def name(what: str, value: object, error: Refusal = InvalidJob) -> str:
     if _UNPRINTABLE.search(value):
         raise error(f"{what} has a control character or a lone surrogate: {brief(value)}")
     return str.__str__(value)  # an enum member becomes its plain value
+
+
+def units(what: str, value: object, error: Refusal = InvalidJob) -> int:
+    return count(what, value, error, least=0)
+
+
+def key(what: str, value: object) -> str:
+    """A name, or the id of a tenant or a record."""
+    is_id = isinstance(value, int | UUID) and not isinstance(value, bool)
+    return name(what, format(value) if is_id else value)
 
 
 def queue_name(what: str, value: object, error: Refusal = InvalidJob) -> str:

@@ -6,15 +6,15 @@ import msgspec
 
 from queuety_async.storage.jobs import Admissions, Claim, ClaimedJob, Exchanged
 from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
+from queuety_postgres.records import in_lock_order
 from queuety_postgres.session import Session
-from queuety_postgres.transitions import in_lock_order
 
 _EXCHANGE = """
 select * from queuety.exchange(
-    $1::text::bigint[], $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
-    $17::text::bigint[], $18::text::integer[], $19::text::text[], $20::text::text[],
-    $21::text::bigint[], $22::text::float8[], $23::text::boolean[], $24::text::boolean[],
-    $25::text::bigint[], $26::text::integer[], $27::text::bigint[]
+    $1::text::bigint[], $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15::text::jsonb,
+    $16, $17, $18::text::bigint[], $19::text::integer[], $20::text::text[], $21::text::text[],
+    $22::text::bigint[], $23::text::float8[], $24::text::boolean[], $25::text::boolean[],
+    $26::text::bigint[], $27::text::integer[], $28::text::bigint[]
 )"""
 _NO_ADMISSIONS = (None,) * 11
 
@@ -40,7 +40,7 @@ async def exchange(
         claim.budgeted,
         claim.avoid,
         claim.max_crashes,
-        *(claim.bookmark or (None, None, None)),
+        *_bookmark(claim),
         claim.max_bytes,
         claim.token % CLAIMS_BETWEEN_SWEEPS == 0,
         *(_NO_ADMISSIONS if admissions is None else map(_literal, _arrays(admissions))),
@@ -49,6 +49,14 @@ async def exchange(
     if rows and rows[-1][0] is None:
         refused, started, to_review = msgspec.json.decode(rows.pop()["payload"])
     return Exchanged(refused, [ClaimedJob(*row) for row in rows], started, to_review)
+
+
+def _bookmark(claim: Claim) -> tuple[object, ...]:
+    if claim.bookmark is None:
+        return None, None, None, None
+    queue, priority, marks = claim.bookmark
+    by_key = msgspec.json.encode(marks).decode() if any(marks) else None
+    return queue, priority, marks.get("", 0), by_key
 
 
 def _literal(items: Sequence[object]) -> str:

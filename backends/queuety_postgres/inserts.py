@@ -12,19 +12,21 @@ from queuety_postgres.session import Session
 _ADD = """
 insert into queuety.jobs (
     handler, queue, priority, payload, fingerprint, max_attempts, stage, due_at, created_at,
-    options, meta, parent_id, gated, watched, blockers, gate, need, promoted_at
+    options, meta, parent_id, gated, watched, blockers, gate, need, promoted_at,
+    fair_key, order_key, expires_at
 )
 select handler, queue, priority, payload, fingerprint, max_attempts, stage,
     coalesce(at, now + coalesce(delay, 0)), now, options, meta, parent_id,
     coalesce(gated, false), coalesce(watched, false), coalesce(blockers, 0), gate, need,
-    case when gate is not null then now end
+    case when gate is not null then now end, fair_key, order_key, now + expires_in
 from (select (select now from queuety.clock) offset 0) as clock, unnest(
     $1::text[], $2::text[], $3::smallint[], $4::text[], $5::bigint[], $6::integer[], $7::text[],
     $8::float8[], $9::float8[], $10::text[], $11::text[], $12::bigint[], $13::boolean[],
-    $14::boolean[], $15::integer[], $16::text[], $17::text[]
+    $14::boolean[], $15::integer[], $16::text[], $17::text[], $18::text[], $19::text[],
+    $20::float8[]
 ) as new (
     handler, queue, priority, payload, fingerprint, max_attempts, stage, delay, at, options, meta,
-    parent_id, gated, watched, blockers, gate, need
+    parent_id, gated, watched, blockers, gate, need, fair_key, order_key, expires_in
 )"""
 _TALLY = """
 insert into queuety.tallies (queue, handler, pending)
@@ -33,7 +35,7 @@ select queue, handler, count(*) from added group by queue, handler"""
 _INSERT = f"""
 with added as ({_ADD} returning id, queue, handler), tallied as ({_TALLY})
 select array(select id from added), pg_current_xact_id()::text,
-    (select count(pg_notify($18, message)) from unnest($19::text[]) as message)"""
+    (select count(pg_notify($21, message)) from unnest($22::text[]) as message)"""
 
 # Most inserts are of plain jobs that differ only in their payloads. Sending the rest once costs
 # the client half as much.
@@ -50,6 +52,12 @@ with added as (
 )
 select array(select id from added), pg_current_xact_id()::text,
     case when $8::text is not null then pg_notify($7, $8) end"""
+
+_AMEND = """
+update queuety.jobs set (payload, expires_at) = (
+    select ($2::text[])[i], ($3::float8[])[i] from array_position($1::bigint[], id) as i
+)
+where id = any($1)"""
 
 _LOCK_KEYS = """
 select pg_advisory_xact_lock(hashtext('queuety.keys'), bucket)
@@ -95,11 +103,20 @@ class Inserts(Records):
             await self.session.fetch(_LOCK_KEYS, sorted({key % _KEY_BUCKETS for key in keys}))
 
     async def twins(
-        self, fingerprints: Collection[int], until: str, *, unresolved_too: bool
+        self,
+        fingerprints: Collection[int],
+        until: str,
+        *,
+        unresolved_too: bool,
+        besides: Collection[int] = (),
     ) -> dict[int, int]:
-        statement = "select * from queuety.twins($1, $2, $3, $4)"
-        arguments = list(fingerprints), until, unresolved_too, self.is_callers
+        statement = "select * from queuety.twins($1, $2, $3, $4, $5)"
+        arguments = list(fingerprints), until, unresolved_too, self.is_callers, list(besides)
         return {key: job_id for key, job_id in await self.session.fetch(statement, *arguments)}
+
+    async def amend(self, jobs: Sequence[tuple[int, str, float | None]]) -> None:
+        if jobs:
+            await self.session.fetch(_AMEND, *zip(*jobs, strict=True))
 
 
 def _arrays(jobs: Sequence[NewJob]) -> list[tuple[object, ...] | None]:

@@ -8,7 +8,7 @@ from queuety_postgres.records import Records
 
 _STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
     max_attempts, created_at, due_at, started_at"""
-_STANDING = "id, handler, queue, status, parent_id, created_at"
+_STANDING = "id, handler, queue, status, parent_id, created_at, order_key"
 _FILTERS = {
     "ids": "id = any({})",
     "status": "status = {}",
@@ -20,16 +20,10 @@ _FILTERS = {
 }
 _UNHAPPY = "status <> 'completed'"  # spelled out so that the partial index is seen to apply
 
-# No index leads to running jobs, but they are among the oldest ready ones of their queue.
-# Knowing from the tallies how many there are, the scan stops at the last of them.
+# No index leads to running jobs, but the records of claims do.
 _RUNNING = """(
-    select job.* from (
-        select queue as source, sum(processing) as running from queuety.tallies group by queue
-    ) as queues, lateral (
-        select * from queuety.jobs where stage = 'ready' and queue = source
-            and status = 'processing'
-        order by -priority, id limit greatest(running, 0)
-    ) as job
+    select * from queuety.jobs where id = any(array(select unnest(job_ids) from queuety.claims))
+    offset 0
 ) as running"""
 
 _SUMS = """sum(pending)::bigint, sum(processing)::bigint, sum(completed)::bigint,
@@ -69,26 +63,45 @@ with recursive lines (gate, queue) as (
 )
 select * from lines offset 1"""
 
-_READY_QUEUES = """
+_UNKEYED = "from queuety.jobs where stage = 'ready' and fair_key is null"
+_KEYED = "from queuety.jobs where stage = 'ready' and fair_key is not null"
+_READY_QUEUES = f"""
 with recursive queues (name) as (
-    select (select queue from queuety.jobs where stage = 'ready' order by queue limit 1)
+    select '' collate "C"
     union all
-    select (
-        select queue from queuety.jobs where stage = 'ready' and queue > name order by queue limit 1
+    select least(
+        (select queue {_UNKEYED} and queue > name order by queue limit 1),
+        (select queue {_KEYED} and queue > name order by queue limit 1)
     ) from queues where name is not null
 )
 select name, (
-    select min(due_at) from generate_series(-3, 0) as rank, lateral (
-        select due_at from queuety.jobs
-        where stage = 'ready' and queue = name and -priority = rank and worker_id is null
-        order by -priority, id limit 1
+    select min(due_at) from generate_series(-3, 0) as level, lateral (
+        with recursive firsts (key, due_at, n) as (
+            select '' collate "C", (
+                select due_at {_UNKEYED} and queue = name and -priority = level
+                    and worker_id is null
+                order by -priority, id limit 1
+            ), 0
+            union all
+            select next.*, n + 1 from firsts, lateral (
+                select fair_key, due_at {_KEYED} and queue = name and -priority = level
+                    and fair_key > key and worker_id is null
+                order by -priority, fair_key, id limit 1
+            ) as next
+            where n < $1
+        )
+        select due_at from firsts
     ) as first
-) from queues where name is not null"""
+) from queues where name <> ''"""
 
 # Not min(), for which the planner reads a whole index that it believes to be empty.
 _NEXT_DUE = """
 select least(
     (select due_at from queuety.jobs where stage = 'scheduled' order by due_at limit 1),
+    (
+        select expires_at from queuety.jobs where expires_at is not null and status = 'pending'
+        order by expires_at limit 1
+    ),
     (select due_at from queuety.alarms order by due_at limit 1),
     (select review_at from queuety.gates where review_at is not null order by review_at limit 1)
 )"""
@@ -97,7 +110,8 @@ _USAGE = """
 select name, used - case when frees_at <= now then (
         select coalesce(sum(units), 0)::bigint from queuety.charges
         where gate = name and expires_at <= now
-    ) else 0 end, capacity, parked, has_line, has_lapsed, frees_at, review_at, kept_for, kept_need
+    ) else 0 end, capacity, parked, has_line, has_lapsed, frees_at, review_at, kept_for, kept_need,
+    override, last_keys
 from queuety.gates, (select (select now from queuety.clock) offset 0) as clock"""
 
 _UPCOMING = """
@@ -170,8 +184,8 @@ class Queries(Records):
     async def gates_in_use(self, prefix: str) -> list[tuple[str, str]]:
         return [(gate, queue) for gate, queue in await self.session.fetch(_GATES, prefix)]
 
-    async def ready_queues(self) -> dict[str, float | None]:
-        return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES)}
+    async def ready_queues(self, keys: int = 1) -> dict[str, float | None]:
+        return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES, keys)}
 
     async def next_due(self) -> float | None:
         due_at: float | None = await self.session.value(_NEXT_DUE)

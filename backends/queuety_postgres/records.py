@@ -1,6 +1,6 @@
 """The clock, and the records kept beside jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 import msgspec
@@ -10,6 +10,8 @@ from queuety_async.storage.records import IfLocked, Record, Where
 from queuety_postgres.session import Session
 
 IF_LOCKED = {IfLocked.WAIT: "", IfLocked.FAIL: "nowait", IfLocked.SKIP: "skip locked"}
+
+_TESTS = {"in": "= any", "is": "is not distinct from ", "<=": "<= ", ">=": ">= "}
 
 
 class Records:
@@ -40,6 +42,14 @@ class Records:
         )
         return await self._records(kind, statement, where)
 
+    async def lock_or_create[R: Record](self, kind: type[R], names: Collection[str]) -> list[R]:
+        other = kind.__struct_fields__[1]
+        statement = (
+            f"insert into queuety.{kind.TABLE} as own (name) select unnest($1::text[]) "
+            f"on conflict (name) do update set {other} = own.{other} returning {columns(kind)}"
+        )
+        return [kind(*row) for row in await self.session.fetch(statement, in_lock_order(names))]
+
     async def take[R: Record](
         self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
     ) -> list[R]:
@@ -65,6 +75,10 @@ class Records:
         return [kind(*row) for row in rows]
 
 
+def in_lock_order(names: Iterable[str]) -> list[str]:
+    return sorted(names)
+
+
 def columns(kind: type[msgspec.Struct]) -> str:
     return ", ".join(kind.__struct_fields__)
 
@@ -72,13 +86,12 @@ def columns(kind: type[msgspec.Struct]) -> str:
 def clause(where: Sequence[Where], limit: int | None = None) -> str:
     """Field names come from the core's code; only values come from users, as parameters."""
     tests = [
-        f"{field} = any(${number})" if test == "in" else f"{field} {test} ${number}"
-        for number, (field, test, _) in enumerate(where, 1)
+        f"{field} {_TESTS[test]}(${number})" for number, (field, test, _) in enumerate(where, 1)
     ]
     text = f"where {' and '.join(tests)}" if tests else ""
     if limit is None:
         return text
-    bounded = [condition.field for condition in where if condition.test != "in"]
+    bounded = [condition.field for condition in where if condition.test in ("<=", ">=")]
     return text + (f" order by {bounded[0]}" if bounded else "") + f" limit {limit:d}"
 
 

@@ -26,6 +26,7 @@ from queuety_postgres.commits import CommitWatcher
 from queuety_postgres.connector import Connector
 from queuety_postgres.exchange import exchange
 from queuety_postgres.inserts import Inserts, insert_jobs
+from queuety_postgres.lines import Lines
 from queuety_postgres.pool import MISSING_SCHEMA, Pool
 from queuety_postgres.queries import Queries
 from queuety_postgres.session import DRIVER_ERRORS, Session, in_schema
@@ -62,7 +63,7 @@ _OLDEST_SUPPORTED = "select max(coalesce(oldest_supported, version)) from queuet
 _WRITING, _MIGRATING, _TURNS = 0x71756503, 0x71756502, 0x71756510  # advisory lock classes
 
 
-class PostgresTransaction(Inserts, Transitions, Queries):
+class PostgresTransaction(Inserts, Transitions, Lines, Queries):
     """The statements of a procedure, on one session."""
 
 

@@ -4,14 +4,14 @@ Rows are found by `id = any(...)` and matched to their arguments by position, ne
 which leaves the planner nothing to get wrong.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 
 from msgspec.structs import astuple
 
-from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, Head, JobState
+from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState
 from queuety_async.storage.protocol import WAIT
-from queuety_async.storage.records import Gate, IfLocked, Where
+from queuety_async.storage.records import IfLocked, Where
 from queuety_postgres.records import IF_LOCKED, Records, clause, columns
 
 # Frees the locks of a process that froze between two statements.
@@ -46,10 +46,11 @@ ended as (
 ), archived as (
 insert into queuety.history (
     id, fingerprint, created_at, due_at, started_at, finished_at, parent_id, priority, queue,
-    handler, payload, options, meta, status, attempts, max_attempts, crashes, result, note
+    handler, payload, options, meta, fair_key, order_key,
+    status, attempts, max_attempts, crashes, result, note
 )
 select id, fingerprint, created_at, due_at, started_at, (select now from queuety.clock), parent_id,
-    priority, queue, handler, payload, options, meta,
+    priority, queue, handler, payload, options, meta, fair_key, order_key,
     ($2::text[])[least(i, cardinality($2))], ($3::integer[])[least(i, cardinality($3))],
     ($4::integer[])[least(i, cardinality($4))], ($5::integer[])[least(i, cardinality($5))],
     ($6::text[])[least(i, cardinality($6))], ($7::text[])[least(i, cardinality($7))]
@@ -69,11 +70,11 @@ _RESTORE = """
 with revived as (delete from queuety.history where id = any($1) returning *)
 insert into queuety.jobs (
     id, fingerprint, created_at, due_at, started_at, parent_id, max_attempts, attempts, crashes,
-    priority, queue, handler, payload, options, meta, stage, gated, watched
+    priority, queue, handler, payload, options, meta, stage, gated, watched, fair_key, order_key
 )
 select id, fingerprint, created_at, (select now from queuety.clock), started_at, parent_id,
     max_attempts, attempts, crashes, priority, queue, handler, payload, options, meta, 'ready',
-    true, true
+    true, true, fair_key, order_key
 from revived"""
 
 _DUE = f"""
@@ -87,9 +88,11 @@ where id = any(array(select unnest(job_ids) from queuety.claims where worker_id 
     and worker_id = $1
 order by id for no key update"""
 
-_LOCK_GATES = f"""
-insert into queuety.gates as gate (name) select unnest($1::text[])
-on conflict (name) do update set used = gate.used returning {columns(Gate)}"""
+_FIRSTS = f"""
+select first.* from unnest($1::text[]) as name, lateral (
+    select {_STATE} from queuety.jobs where order_key = name and stage in ('ordered', 'unresolved')
+    order by order_key, id limit 1 for no key update nowait
+) as first"""
 
 _EXPIRE = """
 with expired as (
@@ -114,24 +117,6 @@ promoted as (
     where id = any(array(select id from queuety.jobs where id = any($1) for no key update nowait))
 )"""
 
-# The recursion hops through the index from each of a gate's queues to the next.
-_HEADS = f"""
-with recursive lines (at_gate, depth, of_queue) as (
-    select at_gate, depth,
-        (select queue from queuety.jobs where gate = at_gate order by queue limit 1)
-    from unnest($1::text[], $2::integer[]) as asked (at_gate, depth)
-    union all
-    select at_gate, depth, (
-        select queue from queuety.jobs where gate = at_gate and queue > of_queue
-        order by queue limit 1
-    ) from lines where of_queue is not null
-)
-select head.* from lines, lateral (
-    select {columns(Head)} from queuety.jobs where gate = at_gate and queue = of_queue
-    order by -priority, id limit depth
-) as head
-where of_queue is not null"""
-
 
 class Transitions(Records):
     async def load(
@@ -146,6 +131,9 @@ class Transitions(Records):
 
     async def due(self, limit: int) -> list[JobState]:
         return await self._states(_DUE, limit)
+
+    async def firsts(self, order_keys: Collection[str]) -> list[JobState]:
+        return await self._states(_FIRSTS, list(order_keys))
 
     async def held_by(self, worker_id: int) -> list[JobState]:
         await self.session.fetch("select pg_advisory_xact_lock($1)", worker_id)
@@ -172,29 +160,17 @@ class Transitions(Records):
     async def erase(self, ids: Sequence[int]) -> None:
         await self.session.fetch("delete from queuety.history where id = any($1)", ids)
 
-    async def lock_gates(self, names: Collection[str]) -> list[Gate]:
-        rows = await self.session.fetch(_LOCK_GATES, in_lock_order(names))
-        return [Gate(*row) for row in rows]
-
     async def expire_charges(
         self, gates: Collection[str], now: float, limit: int
     ) -> list[tuple[str, int, float | None]]:
         rows = await self.session.fetch(_EXPIRE, list(gates), now, limit)
         return [(gate, units, frees_at) for gate, units, frees_at in rows]
 
-    async def heads(self, depths: Mapping[str, int]) -> list[Head]:
-        rows = await self.session.fetch(_HEADS, list(depths), list(depths.values()))
-        return [Head(*row) for row in rows]
-
     async def promote(self, ids: Sequence[int], now: float) -> None:
         await self.session.defer(_PROMOTE, ids, now)
 
     async def _states(self, statement: str, *arguments: object) -> list[JobState]:
         return [JobState(*row) for row in await self.session.fetch(statement, *arguments)]
-
-
-def in_lock_order(gates: Iterable[str]) -> list[str]:
-    return sorted(gates)
 
 
 def _arrays(rows: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:

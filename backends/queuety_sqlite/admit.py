@@ -13,6 +13,7 @@ _REVIEW_AFTER = 1.0
 _RESERVED = """
 select id, queue, handler from queuety_jobs
 where id in (select value from json_each(?1)) and worker_id = ?2 and status = 'pending'
+    and coalesce(expires_at > ?4, 1)
     and exists (select 1 from queuety_workers where id = ?2 and epoch = ?3)"""
 
 _START = """
@@ -26,7 +27,7 @@ async def admit(
 ) -> tuple[list[int], list[str]]:
     """Return the jobs that were started, and the gates to review."""
     now, asked = await tx.now(), json_list([start.job_id for start in admissions.starts])
-    rows = await tx.session.fetch(_RESERVED, asked, claim.worker_id, claim.epoch)
+    rows = await tx.session.fetch(_RESERVED, asked, claim.worker_id, claim.epoch, now)
     kinds = {job_id: (queue, handler) for job_id, queue, handler in rows}
     stored = {gate.name: gate for gate in await tx.find(Gate, among("name", admissions.gates))}
     gates = [(stored.get(name) or Gate(name), use) for name, use in admissions.gates.items()]
@@ -64,5 +65,5 @@ async def admit(
 def _is_open(gate: Gate, use: GateUse, units: list[int]) -> bool:
     if not units or max(units) < 0:
         return True
-    fits = gate.used + sum(units) + (max(units) == 0) <= use.limit
+    fits = gate.used + sum(units) + (max(units) == 0) <= min(use.limit, gate.limit(use.limit))
     return fits and not (gate.has_lapsed or (gate.has_line and use.has_newcomers))

@@ -1,7 +1,7 @@
 """The exchange: archive a worker's completed jobs, then claim more."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 
 import msgspec
@@ -10,8 +10,9 @@ from queuety_async.storage.jobs import Admissions, Claim, ClaimedJob, Exchanged
 from queuety_async.storage.records import Tally
 from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
 from queuety_sqlite.admit import admit
+from queuety_sqlite.fairness import ids_in_turns
 from queuety_sqlite.records import Records
-from queuety_sqlite.session import json_list
+from queuety_sqlite.session import Row, json_list
 
 _IDS = "id in (select value from json_each(?1))"
 
@@ -30,22 +31,28 @@ where {_IDS} and worker_id = ?2 and status = 'processing' and not watched
 group by queue, handler"""
 
 _OPEN_QUEUES = """
-select value from json_each(?1)
+select value, exists (
+    select 1 from queuety_jobs indexed by queuety_jobs_fair
+    where fair_key is not null and stage = 'ready' and queue = value
+) as is_fair from json_each(?1)
 where value not in queuety_pauses
     and exists (select 1 from queuety_workers where id = ?2 and epoch = ?3)
-    and exists (
+    and (is_fair or exists (
         select 1 from queuety_jobs indexed by queuety_jobs_ready
-        where stage = 'ready' and queue = value
-    )
+        where stage = 'ready' and fair_key is null and queue = value
+    ))
 order by key"""
 
-_PICK = """
-select id, handler, queue, priority, payload, not gated, attempts, due_at, ?1 - due_at, watched,
-    crashes, snoozes, options, meta, gate, need, promoted_at > created_at
-from queuety_jobs indexed by queuety_jobs_ready
-where stage = 'ready' and queue = ?2 and {} and worker_id is null and crashes <= ?3
-    and handler not in (select value from json_each(?4))
+_CLAIMED = """
+select job.id, handler, queue, priority, payload, not gated and coalesce(expires_at > ?1, 1),
+    attempts, due_at, ?1 - due_at, watched, crashes, snoozes, options, meta, gate, need,
+    promoted_at > created_at, fair_key, created_at"""
+_PICK_LISTED = f"{_CLAIMED} from json_each(?2) cross join queuety_jobs as job on job.id = value"
+_PICK = f"""{_CLAIMED} from queuety_jobs as job indexed by queuety_jobs_ready
+where stage = 'ready' and fair_key is null and queue = ?2 and {{}} and worker_id is null
+    and crashes <= ?3 and handler not in (select value from json_each(?4))
 order by priority desc, id limit ?5"""
+_END_ROUND = "replace into queuety_rounds values (?, ?, ?)"
 _PICK_BELOW = _PICK.format("priority < ?6")
 _PICK_ABOVE = _PICK.format("priority > ?6")
 _PICK_AFTER = _PICK.format("priority = ?6 and id > ?7")
@@ -102,29 +109,42 @@ class Exchange(Records):
 
     async def _pick(self, claim: Claim) -> list[ClaimedJob]:
         picked: list[ClaimedJob] = []
-        room = claim.max_bytes
-        now, avoid = await self.now(), json_list(claim.avoid)
-        for (queue,) in await self.session.fetch(
+        room, now = claim.max_bytes, await self.now()
+        queues = await self.session.fetch(
             _OPEN_QUEUES, json_list(claim.queues), claim.worker_id, claim.epoch
-        ):
-            ranges: list[tuple[str, tuple[int, ...]]] = [(_PICK_BELOW, (2**15,))]
-            if claim.bookmark and claim.bookmark[0] == queue:
-                _, priority, last_id = claim.bookmark
-                ranges = [
-                    (_PICK_ABOVE, (priority,)),
-                    (_PICK_AFTER, (priority, last_id)),
-                    (_PICK_BELOW, (priority,)),
-                ]
-            for statement, bounds in ranges:
-                wanted = claim.limit - len(picked)
-                arguments = now, queue, claim.max_crashes, avoid, wanted, *bounds
-                for row in self.session.rows(statement, *arguments):
-                    picked.append(ClaimedJob(*row))
-                    if (room := room - len(row[4])) <= 0:
-                        return picked
-                if len(picked) == claim.limit:
-                    return picked
+        )
+        for queue, is_fair in queues:
+            before = len(picked)
+            if is_fair:
+                ids = await ids_in_turns(self.session, claim, queue, claim.limit - before)
+                rows: Iterable[Row] = self.session.rows(_PICK_LISTED, now, json_list(ids))
+            else:
+                rows = self._oldest(claim, queue, claim.limit - before, now)
+            for row in rows:
+                picked.append(ClaimedJob(*row))
+                if (room := room - len(row[4])) <= 0:
+                    break
+            if is_fair:
+                last_keys = {job.priority: job.fair_key or "" for job in picked[before:]}
+                await self.session.each(_END_ROUND, [(queue, *last) for last in last_keys.items()])
+            if room <= 0 or len(picked) == claim.limit:
+                break
         return picked
+
+    def _oldest(self, claim: Claim, queue: str, wanted: int, now: float) -> Iterator[Row]:
+        ranges: list[tuple[str, tuple[int, ...]]] = [(_PICK_BELOW, (2**15,))]
+        if claim.bookmark and claim.bookmark[0] == queue:
+            _, priority, marks = claim.bookmark
+            ranges = [
+                (_PICK_ABOVE, (priority,)),
+                (_PICK_AFTER, (priority, marks.get("", 0))),
+                (_PICK_BELOW, (priority,)),
+            ]
+        for statement, bounds in ranges:
+            arguments = now, queue, claim.max_crashes, json_list(claim.avoid), wanted, *bounds
+            for row in self.session.rows(statement, *arguments) if wanted else ():
+                wanted -= 1
+                yield row
 
     async def _mark(self, jobs: list[ClaimedJob], claim: Claim) -> None:
         plain = set(claim.plain)

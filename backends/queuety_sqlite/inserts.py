@@ -14,11 +14,13 @@ from queuety_sqlite.session import json_list
 _INSERT = """
 insert into queuety_jobs (
     handler, queue, priority, payload, fingerprint, max_attempts, stage, due_at, created_at,
-    options, meta, parent_id, gated, watched, blockers, gate, need, promoted_at
+    options, meta, parent_id, gated, watched, blockers, gate, need, promoted_at,
+    fair_key, order_key, expires_at
 ) values (
-    ?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(?9, ?18 + coalesce(?8, 0)), ?18,
-    ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, iif(?16 is null, null, ?18)
+    ?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(?9, ?21 + coalesce(?8, 0)), ?21,
+    ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, iif(?16 is null, null, ?21), ?18, ?19, ?21 + ?20
 )"""
+_AMEND = "update queuety_jobs set payload = ?2, expires_at = ?3 where id = ?1"
 
 # Most inserts are of plain jobs that differ only in their payloads. Binding a value costs about
 # as much as storing it, so the rest is bound once for many rows.
@@ -37,9 +39,9 @@ _LAST_OF_BATCH = "select id from queuety_jobs where id > ? order by id limit 1 o
 _TWINS = """
 select value, (
     select id from queuety_jobs indexed by queuety_jobs_twins
-    where twin_indexed and fingerprint = value
+    where twin_indexed and fingerprint = value and id not in (select value from json_each(?3))
         and status in ('pending', 'processing')
-        and (?2 = 'finished' or status = 'pending' and id not in (select id from queuety_workflows))
+        and (?2 <> 'started' or status = 'pending' and id not in (select id from queuety_workflows))
 ) from json_each(?1)"""
 
 _kind = attrgetter("queue", "handler")
@@ -73,13 +75,23 @@ class Inserts(Records):
         pass  # a writer has the whole database locked
 
     async def twins(
-        self, fingerprints: Collection[int], until: str, *, unresolved_too: bool
+        self,
+        fingerprints: Collection[int],
+        until: str,
+        *,
+        unresolved_too: bool,
+        besides: Collection[int] = (),
     ) -> dict[int, int]:
         while not await self.index_new_jobs():
             if self.may_restart:
                 raise IndexBehind
-        rows = await self.session.fetch(_TWINS, json_list(list(fingerprints)), until)
+        rows = await self.session.fetch(
+            _TWINS, json_list([*fingerprints]), until, json_list([*besides])
+        )
         return {fingerprint: job_id for fingerprint, job_id in rows if job_id is not None}
+
+    async def amend(self, jobs: Sequence[tuple[int, str, float | None]]) -> None:
+        await self.session.each(_AMEND, jobs)
 
     async def index_new_jobs(self) -> bool:
         """Add a batch of jobs to the index of twins. Return whether that was all of them."""

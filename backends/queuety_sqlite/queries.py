@@ -10,7 +10,7 @@ from queuety_sqlite.session import json_list
 
 _STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
     max_attempts, created_at, due_at, started_at"""
-_STANDING = "id, handler, queue, status, parent_id, created_at"
+_STANDING = "id, handler, queue, status, parent_id, created_at, order_key"
 _IDS = "id in (select value from json_each(?1))"
 _FILTERS = {
     "ids": "id in (select value from json_each({}))",
@@ -24,12 +24,8 @@ _FILTERS = {
 }
 _UNHAPPY = "status <> 'completed'"  # spelled out so that the partial index is seen to apply
 
-# No index leads to running jobs, but they are among the oldest ready ones of their queue.
-# Knowing from the tallies how many there are, the scan stops at the last of them.
-_RUNNING = """
-select id from queuety_jobs indexed by queuety_jobs_ready
-where stage = 'ready' and queue = ? and status = 'processing'
-order by priority desc, id limit ?"""
+# No index leads to running jobs, but the records of claims do.
+_CLAIMED = "select distinct value from queuety_claims, json_each(job_ids)"
 
 _SUMS = "sum(pending), sum(processing), sum(completed), sum(buried), sum(cancelled)"
 
@@ -68,22 +64,40 @@ with recursive gates (name) as (
 )
 select at_gate, of_queue from lines where of_queue is not null"""
 
-_READY_QUEUES = """
+_UNKEYED = """from queuety_jobs indexed by queuety_jobs_ready
+    where stage = 'ready' and fair_key is null"""
+_KEYED = """from queuety_jobs indexed by queuety_jobs_fair
+    where fair_key is not null and stage = 'ready'"""
+_UNCLAIMED = "and queue = name and priority = level and worker_id is null"
+_READY_QUEUES = f"""
 with recursive queues (name) as (
-    select min(queue) from queuety_jobs where stage = 'ready'
+    select ''
     union all
-    select (select min(queue) from queuety_jobs where stage = 'ready' and queue > name)
-    from queues where name is not null
+    select (select min(queue) from (
+        select min(queue) as queue {_UNKEYED} and queue > name
+        union all select min(queue) {_KEYED} and queue > name
+    )) from queues where name is not null
+), keys (name, level, of_key, n) as (
+    select name, value, '', 0 from queues, json_each('[0, 1, 2, 3]') where name <> ''
+    union all
+    select name, level, (
+        select fair_key {_KEYED} {_UNCLAIMED} and fair_key > of_key order by fair_key limit 1
+    ), n + 1
+    from keys where of_key is not null and n < ?
 )
-select name, min((
-    select due_at from queuety_jobs indexed by queuety_jobs_ready
-    where stage = 'ready' and queue = name and priority = value and worker_id is null
-    order by id limit 1
-)) from queues, json_each('[0, 1, 2, 3]') where name is not null group by name"""
+select name, min(iif(
+    of_key = '',
+    (select due_at {_UNKEYED} {_UNCLAIMED} order by id limit 1),
+    (select due_at {_KEYED} {_UNCLAIMED} and fair_key = of_key order by id limit 1)
+)) from keys group by name"""
 
 _NEXT_DUE = """
 select min(due_at) from (
     select min(due_at) as due_at from queuety_jobs where stage = 'scheduled'
+    union all select * from (
+        select expires_at from queuety_jobs indexed by queuety_jobs_expiring
+        where expires_at is not null and status = 'pending' order by expires_at limit 1
+    )
     union all select min(due_at) from queuety_alarms
     union all select min(review_at) from queuety_gates where review_at is not null
 )"""
@@ -91,7 +105,8 @@ select min(due_at) from (
 _USAGE = """
 select name, used - case when frees_at <= ?1 then (
         select coalesce(sum(units), 0) from queuety_charges where gate = name and expires_at <= ?1
-    ) else 0 end, capacity, parked, has_line, has_lapsed, frees_at, review_at, kept_for, kept_need
+    ) else 0 end, capacity, parked, has_line, has_lapsed, frees_at, review_at, kept_for, kept_need,
+    override, last_keys
 from queuety_gates"""
 
 _UPCOMING = """
@@ -110,7 +125,7 @@ class Queries(Records):
     async def jobs(self, query: JobQuery) -> list[StoredJob]:
         given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
         if query.status == "processing":
-            given.setdefault("ids", await self._running_ids())
+            given.setdefault("ids", [id for (id,) in await self.session.fetch(_CLAIMED)])
         if "ids" in given:
             given["ids"] = json_list(given["ids"])
         tests = [_FILTERS[name].format(f"?{number}") for number, name in enumerate(given, 2)]
@@ -167,8 +182,8 @@ class Queries(Records):
     async def gates_in_use(self, prefix: str) -> list[tuple[str, str]]:
         return [(gate, queue) for gate, queue in await self.session.fetch(_GATES, prefix)]
 
-    async def ready_queues(self) -> dict[str, float | None]:
-        return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES)}
+    async def ready_queues(self, keys: int = 1) -> dict[str, float | None]:
+        return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES, keys)}
 
     async def next_due(self) -> float | None:
         due_at: float | None = (await self.session.fetch(_NEXT_DUE))[0][0]
@@ -176,13 +191,3 @@ class Queries(Records):
 
     async def upcoming(self, queues: Sequence[str] | None) -> bool:
         return bool((await self.session.fetch(_UPCOMING, json_list(queues)))[0][0])
-
-    async def _running_ids(self) -> list[int]:
-        statement = (
-            "select queue, sum(processing) as n from queuety_tallies group by 1 having n > 0"
-        )
-        return [
-            job_id
-            for queue, running in await self.session.fetch(statement)
-            for (job_id,) in await self.session.fetch(_RUNNING, queue, running)
-        ]

@@ -1,13 +1,13 @@
 """The clock, and the records kept beside jobs."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from queuety_async.storage.protocol import WAIT
-from queuety_async.storage.records import IfLocked, Record, Where
+from queuety_async.storage.records import IfLocked, Record, Where, among
 from queuety_sqlite.session import Session, json_list
 
 
@@ -37,6 +37,10 @@ class Records:
         self, kind: type[R], *where: Where, if_locked: IfLocked = WAIT
     ) -> list[R]:
         return await self.find(kind, *where)  # a writer has the whole database locked
+
+    async def lock_or_create[R: Record](self, kind: type[R], names: Collection[str]) -> list[R]:
+        stored = await self.find(kind, among("name", names))
+        return stored + [kind(*[name]) for name in {*names} - {astuple(row)[0] for row in stored}]
 
     async def take[R: Record](
         self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
@@ -69,7 +73,7 @@ def clause(where: Sequence[Where], limit: int | None = None) -> str:
     text = f"where {' and '.join(tests)}" if tests else ""
     if limit is None:
         return text
-    bounded = [condition.field for condition in where if condition.test != "in"]
+    bounded = [condition.field for condition in where if condition.test in ("<=", ">=")]
     return text + (f" order by {bounded[0]}" if bounded else "") + f" limit {limit:d}"
 
 

@@ -31,6 +31,7 @@ from queuety_sqlite.connection import (
 )
 from queuety_sqlite.exchange import Exchange
 from queuety_sqlite.inserts import IndexBehind, Inserts
+from queuety_sqlite.lines import Lines
 from queuety_sqlite.location import parse_location
 from queuety_sqlite.queries import Queries
 from queuety_sqlite.session import Session
@@ -47,7 +48,7 @@ update queuety_workers set seen_at = ?2, expires_at = ?2 + ?3, trouble = ?4
 where id = ?1 returning id"""
 
 
-class SqliteTransaction(Inserts, Exchange, Transitions, Queries):
+class SqliteTransaction(Inserts, Exchange, Transitions, Lines, Queries):
     """The statements of a procedure, on one session."""
 
 

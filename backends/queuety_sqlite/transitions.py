@@ -1,14 +1,14 @@
 """A unit of work's reads and writes of jobs."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import starmap
 from operator import attrgetter
 
 from msgspec.structs import astuple
 
-from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, Head, JobState
+from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState
 from queuety_async.storage.protocol import WAIT
-from queuety_async.storage.records import Gate, IfLocked, Where, among
+from queuety_async.storage.records import IfLocked, Where
 from queuety_sqlite.records import Records, arguments, clause, columns
 from queuety_sqlite.session import json_list
 
@@ -20,10 +20,12 @@ _changing = attrgetter(*CHANGING_FIELDS, "id")
 _ARCHIVE = """
 insert into queuety_history (
     id, status, attempts, max_attempts, crashes, result, note, finished_at, queue, handler,
-    priority, fingerprint, created_at, due_at, started_at, parent_id, options, meta, payload
+    priority, fingerprint, created_at, due_at, started_at, parent_id, options, meta, payload,
+    fair_key, order_key
 )
 select ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, queue, handler,
-    priority, fingerprint, created_at, due_at, started_at, parent_id, options, meta, payload
+    priority, fingerprint, created_at, due_at, started_at, parent_id, options, meta, payload,
+    fair_key, order_key
 from queuety_jobs where id = ?1"""
 
 _MARK_COMPLETED = """
@@ -33,16 +35,25 @@ where id = ? and worker_id = ? and token = ? and status = 'processing' returning
 _RESTORE = f"""
 insert into queuety_jobs (
     id, queue, handler, priority, fingerprint, created_at, started_at, parent_id, max_attempts,
-    attempts, crashes, options, meta, payload, due_at, stage, gated, watched, twin_indexed
+    attempts, crashes, options, meta, payload, due_at, stage, gated, watched, twin_indexed,
+    fair_key, order_key
 )
 select id, queue, handler, priority, fingerprint, created_at, started_at, parent_id, max_attempts,
     attempts, crashes, options, meta, payload, ?2, 'ready', 1, 1,
-    id <= (select indexed_until from queuety_state)
+    id <= (select indexed_until from queuety_state), fair_key, order_key
 from queuety_history where {_IDS}"""
 
 _DUE = f"""
 {_SELECT} indexed by queuety_jobs_scheduled
 where stage = 'scheduled' and due_at <= ? order by due_at limit ?"""
+
+_FIRSTS = f"""
+{_SELECT} where id in (
+    select (
+        select id from queuety_jobs indexed by queuety_jobs_ordered
+        where order_key = value and stage in ('ordered', 'unresolved') order by id limit 1
+    ) from json_each(?)
+)"""
 
 _HELD = f"""
 {_SELECT} where +worker_id = ?1
@@ -55,20 +66,6 @@ delete from queuety_charges where rowid in (
 _NEXT_EXPIRY = "select min(expires_at) from queuety_charges where gate = ?"
 _PROMOTE = f"update queuety_jobs set stage = 'ready', promoted_at = ?2 where {_IDS}"
 
-# The recursion hops through the index from each of a gate's queues to the next.
-_LINES = """
-with recursive lines (at_gate, of_queue) as (
-    select value, (select min(queue) from queuety_jobs where gate = value) from json_each(?)
-    union all
-    select at_gate, (select min(queue) from queuety_jobs where gate = at_gate and queue > of_queue)
-    from lines where of_queue is not null
-)
-select at_gate, of_queue from lines where of_queue is not null"""
-
-_HEAD = f"""
-select {columns(Head)} from queuety_jobs indexed by queuety_jobs_in_line
-where gate = ? and queue = ? order by priority desc, id limit ?"""
-
 
 class Transitions(Records):
     async def load(
@@ -78,6 +75,9 @@ class Transitions(Records):
 
     async def due(self, limit: int) -> list[JobState]:
         return await self._states(_DUE, await self.now(), limit)
+
+    async def firsts(self, order_keys: Collection[str]) -> list[JobState]:
+        return await self._states(_FIRSTS, json_list([*order_keys]))
 
     async def held_by(self, worker_id: int) -> list[JobState]:
         return await self._states(_HELD, worker_id)
@@ -101,10 +101,6 @@ class Transitions(Records):
     async def erase(self, ids: Sequence[int]) -> None:
         await self.session.fetch(f"delete from queuety_history where {_IDS}", json_list(ids))
 
-    async def lock_gates(self, names: Collection[str]) -> list[Gate]:
-        stored = await self.find(Gate, among("name", names))
-        return stored + [Gate(name) for name in {*names} - {gate.name for gate in stored}]
-
     async def expire_charges(
         self, gates: Collection[str], now: float, limit: int
     ) -> list[tuple[str, int, float | None]]:
@@ -113,12 +109,6 @@ class Transitions(Records):
             units = sum(row[0] for row in await self.session.fetch(_EXPIRE, gate, now, limit))
             expiries.append((gate, units, (await self.session.fetch(_NEXT_EXPIRY, gate))[0][0]))
         return expiries
-
-    async def heads(self, depths: Mapping[str, int]) -> list[Head]:
-        heads: list[Head] = []
-        for gate, queue in await self.session.fetch(_LINES, json_list(list(depths))):
-            heads += starmap(Head, await self.session.fetch(_HEAD, gate, queue, depths[gate]))
-        return heads
 
     async def promote(self, ids: Sequence[int], now: float) -> None:
         await self.session.fetch(_PROMOTE, json_list(ids), now)

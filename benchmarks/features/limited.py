@@ -66,7 +66,9 @@ async def chains(app: Queuety) -> None:
         await asyncio.gather(*(app.chain(map(Suspending, range(n, n + 5))) for n in firsts))
 
 
-WORKLOADS: dict[str, tuple[Callable[[Queuety], Awaitable[object]], float | None]] = {
+type Workloads = dict[str, tuple[Callable[[Queuety], Awaitable[object]], float | None]]
+
+WORKLOADS: Workloads = {
     "200 groups of 5, interleaved": (in_batches(lambda n: Grouped(n % GROUPS)), 0.4),
     "the same in one batch": (lambda app: app.batch(Grouped(n % GROUPS) for n in range(JOBS)), 0.4),
     "the same, a group at a time": (in_batches(lambda n: Grouped(n * GROUPS // JOBS)), 0.3),
@@ -82,10 +84,10 @@ async def rate(app: Queuety, fill: Callable[[Queuety], Awaitable[object]]) -> fl
     return await kit.drain_stored(app, JOBS)
 
 
-async def shares(url: str) -> Figures:
+async def shares(url: str, workloads: Workloads = WORKLOADS) -> Figures:
     async with Queuety(url) as app:
         plain = []
-        for name, (fill, target) in WORKLOADS.items():
+        for name, (fill, target) in workloads.items():
             ratios = []
             for _ in range(3):
                 plain.append(await rate(app, in_batches(Suspending)))

@@ -11,6 +11,7 @@ from benchmarks.databases import Databases
 from benchmarks.features import (
     commands,
     crowds,
+    flow_control,
     flows,
     isolation,
     limited,
@@ -25,6 +26,7 @@ SCENARIOS: dict[str, Scenario] = {
     **crowds.SCENARIOS,
     **flows.SCENARIOS,
     **limited.SCENARIOS,
+    **flow_control.SCENARIOS,
     **isolation.SCENARIOS,
     **processes.SCENARIOS,
     **scale.SCENARIOS,

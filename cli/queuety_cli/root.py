@@ -7,7 +7,15 @@ from collections.abc import Sequence
 import click
 
 from queuety_cli import failures
-from queuety_cli.commands import actions, dispatching, operating, queries, working
+from queuety_cli.commands import (
+    actions,
+    dispatching,
+    limits,
+    operating,
+    queries,
+    schedules,
+    working,
+)
 
 PROGRAM = "queuety-async"
 
@@ -17,6 +25,8 @@ PROGRAM = "queuety-async"
         *working.COMMANDS,
         *dispatching.COMMANDS,
         *queries.COMMANDS,
+        *schedules.COMMANDS,
+        *limits.COMMANDS,
         *actions.COMMANDS,
         *operating.COMMANDS,
     ],

@@ -26,6 +26,9 @@ class Sender:
     delay: float | None
     max_attempts: int | None
     meta: dict[str, str]
+    fair: str | None
+    ordered: str | None
+    expires: float | None
 
     def check_name(self) -> None:
         """Refuse a class's short name. Another unknown name may belong to another app's workers."""
@@ -45,6 +48,16 @@ class Sender:
         try:
             async with self.app:
                 return await self._job(payload)
+        except InvalidJob as error:
+            raise click.UsageError(str(error)) from None
+
+    async def save_schedule(
+        self, name: str, payload: dict[str, Any], timing: dict[str, Any]
+    ) -> None:
+        """`timing` has the arguments of `save_schedule` that follow the job."""
+        try:
+            async with self.app:
+                await self.app.save_schedule(name, self._job(payload), **timing)
         except InvalidJob as error:
             raise click.UsageError(str(error)) from None
 
@@ -79,6 +92,12 @@ class Sender:
                 job.delay(self.delay)
             if self.max_attempts is not None:
                 job.max_attempts(self.max_attempts)
+            if self.fair is not None:
+                job.fair(self.fair)
+            if self.ordered is not None:
+                job.ordered(self.ordered)
+            if self.expires is not None:
+                job.expires(self.expires)
             if self.meta:
                 job.with_meta(**self.meta)
         except InvalidJob as error:  # of an option, so not the fault of any line

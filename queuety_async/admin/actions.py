@@ -18,6 +18,7 @@ from queuety_async.storage.records import Pause, among
 from queuety_async.transitions import purging, waking
 from queuety_async.transitions.commit import commit, commit_fully
 from queuety_async.transitions.handled import handled_failures, what_will_not_follow
+from queuety_async.transitions.ordering import cancel_if_blocking
 from queuety_async.transitions.recovery import recover_expired, recover_orphans
 from queuety_async.transitions.revival import (
     REVIVABLE,
@@ -51,6 +52,11 @@ async def retry(database: Database, job_id: int, from_step: int | None) -> str |
         if job.finished_at is None or job.status not in allowed:
             raise _wrong_state(job, "retried")
         await (revive(unit, [job_id]) if from_step is None else revive_from(unit, job, from_step))
+        if job_id not in unit.revived:
+            raise InvalidState(
+                f"workflow {job_id} cannot resume while another job has the turn of its order key, "
+                f"{job.order_key!r}: retry it when that key has no jobs"
+            )
         await rejoin_workflows(unit)
         return await what_will_not_follow(unit, job_id)
 
@@ -76,7 +82,8 @@ async def retry_buried(database: Database, queue: str | None) -> RetryCount:
         handled = await handled_failures(unit, ids)
         await revive(unit, ids - handled)
         await rejoin_workflows(unit)
-        return sum(was == JobStatus.BURIED for was in unit.revived.values()), len(handled)
+        skipped = handled | (ids - unit.revived.keys())
+        return sum(was == JobStatus.BURIED for was in unit.revived.values()), len(skipped)
 
     retried = skipped = after_id = 0
     while batch := await database.read(buried):
@@ -98,13 +105,20 @@ async def run_now(database: Database, job_id: int) -> None:
 
 
 async def cancel(database: Database, job_id: int) -> None:
-    async def work(unit: UnitOfWork) -> None:
+    async def work(unit: UnitOfWork, *, has_turn: bool) -> bool:
         job = (await unit.load([checked_id(job_id)])).get(job_id)
-        if job is None or job.status not in (JobStatus.PENDING, JobStatus.PROCESSING):
-            raise _wrong_state(await summary_of(unit.tx, job_id), "cancelled")
-        unit.cancel(job)
+        if job is not None and job.status in (JobStatus.PENDING, JobStatus.PROCESSING):
+            unit.cancel(job)
+            return True
+        summary = await summary_of(unit.tx, job_id)
+        if summary.order_key is not None and not has_turn:
+            return False  # it may hold up its key, and history is changed only in turn
+        if not await cancel_if_blocking(unit, summary):
+            raise _wrong_state(summary, "cancelled")
+        return True
 
-    await commit_fully(database, work)
+    if not await commit_fully(database, partial(work, has_turn=False)):
+        await commit_fully(database, partial(work, has_turn=True), Turn.OPERATOR)
 
 
 async def delete(database: Database, job_id: int) -> None:
@@ -123,6 +137,8 @@ async def delete(database: Database, job_id: int) -> None:
         if summary.finished_at is None:
             raise InvalidState(f"job {job_id} was retried while it was being deleted")
         await purging.forget(unit, [summary])
+        if summary.order_key is not None:
+            unit.end_turn(job_id, summary.order_key)
 
     await _let_it_stop(database, job_id)
     await commit_fully(database, end_it, Turn.OPERATOR)

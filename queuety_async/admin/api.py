@@ -1,11 +1,12 @@
 """The calls that inspect and manage jobs of `Queuety`. Each is awaited, or takes `.blocking()`."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from datetime import tzinfo
 from functools import partial, wraps
-from typing import Any
+from typing import Any, Literal
 
 from queuety_async import values
-from queuety_async.admin import actions, explain, overview, queries, workflows
+from queuety_async.admin import actions, explain, limits, overview, queries, schedules, workflows
 from queuety_async.admin.records import (
     Dependencies,
     JobRecord,
@@ -17,9 +18,11 @@ from queuety_async.admin.records import (
     WorkerRecord,
     WorkflowRecord,
 )
+from queuety_async.dispatch.batch import Item
 from queuety_async.errors import ConfigurationError, JobNotFound
 from queuety_async.runtime import Database, Runtime
 from queuety_async.runtime.deferred import Call, Deferred
+from queuety_async.schedules import saved
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.records import Alias, among
 from queuety_async.values import Duration
@@ -86,15 +89,54 @@ class Admin:
     def limits(self, limit: int | None = None) -> Deferred[list[LimitRecord]]:
         """The limits in use, or the first `limit`; those that hold the most jobs come first."""
         most = None if limit is None else values.count("limit", limit, ConfigurationError)
-        return Call(self._runtime, lambda db: db.read(partial(overview.limits, limit=most)))
+        return Call(self._runtime, lambda db: db.read(partial(limits.limits, limit=most)))
 
     def metrics(self, minutes: int | None = 60) -> Deferred[Metrics]:
         """Counts and durations of attempts in the last `minutes`, or with None of all time."""
         return Call(self._runtime, lambda db: overview.metrics(db, minutes))
 
-    def schedules(self) -> Deferred[list[ScheduleRecord]]:
-        """The schedules that this app or a live worker declares."""
-        return Call(self._runtime, lambda db: db.read(partial(overview.schedules, self._runtime)))
+    def schedules(
+        self, limit: int | None = None, after: str | None = None
+    ) -> Deferred[list[ScheduleRecord]]:
+        """The saved schedules, and those that this app or a live worker declares, by name.
+
+        For the next page, pass the last one's name as `after`.
+        """
+        most = values.count(
+            "limit", values.MAX_COUNT if limit is None else limit, ConfigurationError
+        )
+        start = "" if after is None else values.name("after", after, ConfigurationError)
+        read = partial(schedules.schedules, self._runtime, limit=most, after=start)
+        return Call(self._runtime, lambda db: db.read(read))
+
+    def save_schedule(
+        self,
+        name: str,
+        job: Item | str,
+        cron: str | None = None,
+        every: Duration | None = None,
+        tz: str | tzinfo = "UTC",
+        overlap: Literal["allow", "skip"] = "allow",
+    ) -> Deferred[None]:
+        """Store or replace a schedule for a `Job` or a `PendingJob`. Every worker ticks it."""
+        row = saved.checked(self._runtime, name, job, (cron, every, tz), overlap)
+
+        async def save_schedule(database: Database) -> None:
+            await database.submit(saved.save, row)
+
+        return Call(self._runtime, save_schedule)
+
+    def delete_schedule(self, name: str) -> Deferred[bool]:
+        """Remove a saved schedule, and give whether there was one. Its past ticks' jobs stay."""
+        return Call(self._runtime, lambda db: saved.delete(self._runtime, db, name))
+
+    def set_limit(self, name: str, capacity: int | None) -> Deferred[None]:
+        """Override a limit's capacity in every worker. 0 holds all its jobs; None undoes it."""
+        return Call(self._runtime, lambda db: limits.set_limit(db, name, capacity))
+
+    def release_limit(self, name: str) -> Deferred[None]:
+        """Forget what a rate, a snooze or a failure throttle has counted."""
+        return Call(self._runtime, lambda db: limits.release_limit(db, name))
 
     def retry(self, job_id: int, from_step: int | None = None) -> Deferred[str | None]:
         """Give a buried or cancelled job another run.
@@ -113,7 +155,10 @@ class Admin:
         return self._on_job(job_id, lambda db, id: actions.run_now(db, id))
 
     def cancel(self, job_id: int) -> Deferred[None]:
-        """Cancel a pending or running job, and all that waits on it."""
+        """Cancel a pending or running job, or a buried one that holds up its order key.
+
+        All that depends on it is cancelled too.
+        """
         return self._on_job(job_id, lambda db, id: actions.cancel(db, id))
 
     def delete(self, job_id: int) -> Deferred[None]:
@@ -151,7 +196,7 @@ class Admin:
         return self._on_job(workflow_id, lambda db, id: send(db, id, name, payload, step))
 
     def _on_job[T](self, job_id: int, work: Callable[[Database, int], Awaitable[T]]) -> Deferred[T]:
-        """The id of a unique job that was dropped for its twin stands for that twin."""
+        """The id of a job that its key's rule has dropped stands for the job that covers it."""
 
         @wraps(work)
         async def past_alias(database: Database) -> T:

@@ -1,12 +1,16 @@
 """Why a job is not running, in one sentence."""
 
 from queuety_async import values
+from queuety_async.admin.limits import frees_at
 from queuety_async.admin.queries import summary_of
 from queuety_async.admin.workflows import awaited_by
-from queuety_async.limits.demands import UNFIT, Demand, describe, is_snooze, read_holds, read_unfit
+from queuety_async.definitions.options import DEBOUNCE, read_options_leniently
+from queuety_async.limits.demands import UNFIT, Demand, is_snooze, read_holds, read_unfit
+from queuety_async.limits.names import describe
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Gate, Lease, Link, Pause, among, at_least
+from queuety_async.storage.records import Gate, Key, Lease, Link, OrderKey, Pause, among, at_least
+from queuety_async.transitions.ordering import has_turn
 from queuety_async.transitions.worker_info import read_info, read_trouble
 
 
@@ -20,40 +24,70 @@ async def explain(tx: Transaction, job_id: int) -> str:
         why = f" ({stored.note.splitlines()[0]})" if stored.note else ""
         if job_id in stuck and summary.finished_at is None:
             why = ", but its code cannot be stopped, and keeps its slots until it returns"
+        if summary.status == JobStatus.BURIED and await has_turn(tx, summary):
+            why += f", and holds up its order key {summary.order_key!r}"
         if summary.status != JobStatus.PROCESSING:
             return f"Job {job_id} is {summary.status}{why}."
         state = "should have ended" if why else "is running"
         return f"Job {job_id} {state} its attempt {stored.attempts}{why}."
     (job,) = await tx.find(JobState, among("id", [job_id]))
     reasons = [await _own_reason(tx, job, now, stuck), await _queue_reason(tx, job, leases)]
-    if found := [reason for reason in reasons if reason]:
-        return f"Job {job_id} {', and '.join(found)}."
-    return f"Job {job_id} is ready, and waits for its turn on the queue {job.queue!r}."
+    fair = "" if job.fair_key is None else f", under the fair key {job.fair_key!r}"
+    ready = f"is ready, and waits for its turn on the queue {job.queue!r}{fair}"
+    expiry = "" if job.expires_at is None else f"; it expires {_when(job.expires_at, now)}"
+    return f"Job {job_id} {', and '.join(filter(None, reasons)) or ready}{expiry}."
 
 
 async def _own_reason(tx: Transaction, job: JobState, now: float, stuck: set[int]) -> str | None:
+    if job.stage == Stage.ORDERED:
+        return await _order_reason(tx, job.order_key or "")
     if unmet := await _unmet_dependency(tx, job):
         return unmet
     waits = job.stage == Stage.WAITING or (job.stage == Stage.SCHEDULED and job.due_at > now)
     if waits and (awaited := await awaited_by(tx, job)):
         return awaited
     if job.stage == Stage.SCHEDULED and job.due_at > now:
-        moment = values.instant(job.due_at).isoformat(" ", "seconds")
-        return f"is due later, at {moment}, in {job.due_at - now:,.0f} s"
+        return f"{await _why_later(tx, job)} {_when(job.due_at, now)}"
     if job.stage == Stage.UNSERVED and job.gate is not None and job.gate.startswith(UNFIT):
         return f"waits for a worker {read_unfit(job.gate)[1]}"
     if job.stage == Stage.UNRESOLVED:
-        return "is unique, and waits for a worker to see whether it has a twin"
+        return "waits for a worker to see whether its key has a twin or an earlier job"
     if job.stage == Stage.PARKED and job.gate is not None:
         gate, *_ = await tx.usage([job.gate]) or [Gate(job.gate)]
         kept = f", and room kept for job {gate.kept_for}" if gate.kept_for else ""
         for holder in await tx.find(JobState, among("id", stuck)):
             if job.gate in read_holds(holder.holds or "{}"):
                 kept = f", some by job {holder.id}, which cannot be stopped"
-        limit = Demand.remembered(job.gate, job.need).limit
+        limit = gate.limit(Demand.remembered(job.gate, job.need).limit)
+        kept += "" if gate.override is None else ", as an operator has set it"
         fullness = "" if is_snooze(job.gate) else f" ({gate.used} of {limit} in use{kept})"
-        return f"is held by {describe(job.gate)}{fullness}"
+        frees = "ends" if is_snooze(job.gate) else "next frees units"
+        times = (await frees_at(tx, [gate])).values()
+        until = "".join(f", which {frees} {_when(moment, now)}" for moment in times)
+        return f"is held by {describe(job.gate)}{fullness}{until}"
     return None
+
+
+async def _why_later(tx: Transaction, job: JobState) -> str:
+    if (rule := read_options_leniently(job.options).merge) is None or job.started_at is not None:
+        return "is due later,"
+    if rule.kind == DEBOUNCE:
+        return "is debounced, and unless it is dispatched again runs"
+    items = sum(key.items for key in await tx.find(Key, among("job_id", [job.id])))
+    return f"has collected {items:,} of {rule.size:,} items, and unless it fills up runs"
+
+
+async def _order_reason(tx: Transaction, order_key: str) -> str:
+    keys = await tx.find(OrderKey, among("name", [order_key]))
+    reason = f"waits for the earlier jobs of its order key {order_key!r}"
+    for first in await tx.summaries([key.job_id for key in keys if key.job_id]):
+        reason += f", starting with job {first.id}, which is {first.status}"
+        reason += " and must be retried, cancelled or deleted" if first.finished_at else ""
+    return reason
+
+
+def _when(moment: float, now: float) -> str:
+    return f"at {values.instant(moment).isoformat(' ', 'seconds')}, in {moment - now:,.0f} s"
 
 
 async def _unmet_dependency(tx: Transaction, job: JobState) -> str | None:

@@ -1,6 +1,6 @@
 """The queue as a whole. It is read from roll-ups and index ends, however many jobs there are."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -8,26 +8,20 @@ import anyio.to_thread
 
 from queuety_async import values
 from queuety_async.admin.records import (
-    LimitRecord,
     Metrics,
     QueueRecord,
-    ScheduleRecord,
     WorkerRecord,
 )
 from queuety_async.errors import ConfigurationError, StorageUnavailable
-from queuety_async.limits.demands import UNFIT, describe, is_snooze, read_unfit
-from queuety_async.runtime import Database, Runtime
+from queuety_async.limits.demands import UNFIT, read_unfit
+from queuety_async.runtime import Database
 from queuety_async.runtime.meter import ALL_TIME, Activity, read_activity
-from queuety_async.schedules.schedule import read_spec
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import (
-    Gate,
     Lease,
-    LineTally,
     MetricsRow,
     Pause,
-    ScheduleRow,
     Tally,
     among,
     at_least,
@@ -35,6 +29,7 @@ from queuety_async.storage.records import (
 from queuety_async.transitions.worker_info import ALL_QUEUES, live_workers, read_info, read_trouble
 
 MAX_MINUTES = 7 * 24 * 60
+_KEYS_LOOKED_AT = 200
 
 
 async def stats(database: Database, queue: str | None) -> dict[JobStatus | str, int]:
@@ -48,7 +43,7 @@ async def queues(tx: Transaction) -> list[QueueRecord]:
     for tally in await tx.counts():
         tallies[tally.queue].append(tally)
     paused = {pause.queue for pause in await tx.find(Pause)}
-    oldest = await tx.ready_queues()
+    oldest = await tx.ready_queues(_KEYS_LOOKED_AT)
     infos = (await live_workers(tx, now)).values()
     served = {queue for info in infos for queue in info.queues} - {ALL_QUEUES}
     used = {name for name, own in tallies.items() if any(_by_status(own).values())}
@@ -96,24 +91,6 @@ async def workers(tx: Transaction) -> list[WorkerRecord]:
     ]
 
 
-async def limits(tx: Transaction, limit: int | None) -> list[LimitRecord]:
-    gates = {gate.name: gate for gate in await tx.usage(None)}
-    for tally in await tx.find(LineTally):
-        gate = gates.setdefault(tally.gate, Gate(tally.gate))
-        gate.parked, gate.capacity = gate.parked + tally.jobs, gate.capacity or tally.capacity
-    in_use = [gate for gate in gates.values() if gate.used > 0 or gate.parked > 0]
-    return [
-        LimitRecord(
-            description=describe(gate.name),
-            # Snoozes of one key overlap: they do not add up.
-            used=min(gate.used, 1) if is_snooze(gate.name) else gate.used,
-            capacity=None if gate.capacity >= values.MAX_COUNT else gate.capacity,
-            held_jobs=max(gate.parked, 0),
-        )
-        for gate in sorted(in_use, key=lambda gate: (-gate.parked, gate.name))[:limit]
-    ]
-
-
 async def metrics(database: Database, minutes: int | None) -> Metrics:
     if minutes is not None and values.count("minutes", minutes, ConfigurationError) > MAX_MINUTES:
         raise ConfigurationError(f"minutes must be at most {MAX_MINUTES}: a week is what is kept")
@@ -148,36 +125,6 @@ def _summed(minutes: int | None, period: range, rows: Iterable[MetricsRow]) -> M
         summary.queues.setdefault(queue, Activity()).add(activity)
         summary.queue_handlers.setdefault(queue, {})[handler] = activity
     return summary
-
-
-async def schedules(runtime: Runtime, tx: Transaction) -> list[ScheduleRecord]:
-    now = await tx.now()
-    rows = {row.name: row for row in await tx.find(ScheduleRow)}
-    infos = (await live_workers(tx, now)).values()
-    running = Counter(name for info in infos for name in info.schedules)
-    # With no code and no worker to ask, the best answer is what has been declared before.
-    declared_before = {name for name, row in rows.items() if not row.removed}
-    known = running.keys() & rows.keys() if infos or runtime.schedules else declared_before
-    specs = {name: read_spec(rows[name]) for name in known}
-    specs |= {name: schedule.spec for name, schedule in runtime.schedules.items()}
-    return [
-        ScheduleRecord(
-            name=name,
-            handler=spec.handler,
-            queue=spec.queue,
-            cron=spec.timing.cron,
-            every=spec.timing.every,
-            tz=spec.timing.tz,
-            overlap=spec.overlap,
-            next_run=values.instant(spec.timing.next_after(max(now, row.ticked_until))),
-            last_run=None if row.last_tick is None else values.instant(row.last_tick),
-            last_job_id=row.last_job_id,
-            workers=running[name],
-        )
-        for name in sorted(specs)
-        if (spec := specs[name]) is not None
-        for row in [rows.get(name) or ScheduleRow(name, "", now)]
-    ]
 
 
 def _by_status(tallies: Iterable[Tally]) -> dict[JobStatus, int]:

@@ -19,6 +19,7 @@ from queuety_async.errors import (
     ResultTimeout,
     ResultUnavailable,
 )
+from queuety_async.inserts.parts import show_parts
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.jobs import JobQuery, JobStatus, JobSummary, StoredJob
 from queuety_async.storage.protocol import Transaction
@@ -82,6 +83,7 @@ def checked_query(
 async def find_jobs(runtime: Runtime, database: Database, query: JobQuery) -> list[JobRecord]:
     async def read(tx: Transaction) -> tuple[list[StoredJob], list[Failure], list[ProgressReport]]:
         jobs = await tx.jobs(await _narrowed(tx, query))
+        await show_parts(tx, jobs)
         ids = among("job_id", [job.id for job in jobs])
         return jobs, await tx.find(Failure, ids), await tx.find(ProgressReport, ids)
 

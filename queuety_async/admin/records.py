@@ -91,12 +91,17 @@ class WorkerRecord:
 
 @dataclass(frozen=True, slots=True)
 class LimitRecord:
-    """A limit that is in use, or that holds jobs."""
+    """A limit that is in use, that holds jobs, or that is overridden."""
 
+    #: What `set_limit` and `release_limit` take, such as "group:ffmpeg".
+    name: str
     description: str
     used: int
     capacity: int | None
     held_jobs: int
+    overridden: bool
+    #: When a snooze ends, or when a rate or a failure throttle next gets units back.
+    frees_at: datetime | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,8 +132,10 @@ class ScheduleRecord:
     next_run: datetime
     last_run: datetime | None
     last_job_id: int | None
-    #: The live workers that declare it. While there is none, `next_run` will not happen.
+    #: The live workers that tick it. While there is none, `next_run` will not happen.
     workers: int
+    #: Whether it was made by `save_schedule`, and not declared in code.
+    saved: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,5 +171,6 @@ class WorkflowRecord:
 class RetryCount(int):
     """The number of jobs that `retry_buried` retried."""
 
-    #: Buried jobs that it left alone, because a workflow has already acted on their failure.
+    #: Buried jobs that it left alone, because a workflow has already acted on their failure,
+    #: or because they are workflows whose order key is busy.
     skipped = 0

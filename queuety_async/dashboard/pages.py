@@ -28,6 +28,7 @@ from queuety_async.dashboard.rendering import render
 
 PAGE_SIZE = 50
 _CHILDREN_SHOWN = 10
+_SCHEDULES_SHOWN = 200
 _LIMITS_SHOWN = 20
 _BEHIND_AFTER = 300
 _PERIODS = {"15m": 15, "1h": 60, "6h": 360, "24h": 1440}
@@ -114,7 +115,10 @@ class Pages:
         return self._show(request, "workers", workers=await self.app.workers())
 
     async def schedules(self, request: Request) -> Response:
-        return self._show(request, "schedules", schedules=await self.app.schedules())
+        after = request.query_params.get("after", "").strip() or None
+        found = await self.app.schedules(_SCHEDULES_SHOWN + 1, after)
+        shown = found[:_SCHEDULES_SHOWN]
+        return self._show(request, "schedules", schedules=shown, has_more=found != shown)
 
     async def error(self, request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):

@@ -33,6 +33,9 @@ _NEAR_MISS_ATTRIBUTES = {
     "timeout_seconds": "timeout",
     "concurrency": "concurrency_limit",
     "cost": "cost_units",
+    "expires": "expires_after",
+    "ordering_key": "order_key",
+    "fairness_key": "fair_key",
 }
 
 

@@ -13,6 +13,8 @@ from queuety_async.errors import InvalidJob
 DEFAULT_QUEUE = "default"
 DEFAULT_ATTEMPTS = 3
 
+DEBOUNCE, COLLECT, PURGED = "debounce", "collect", "purged"
+
 
 class Priority(IntEnum):
     """Within a queue, higher priorities start first, then older jobs."""
@@ -36,6 +38,32 @@ class Priority(IntEnum):
         )
 
 
+class Rate(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    max: int
+    window: float
+    key: str | None = None
+    units: int = 1
+
+
+class KeyRule(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a dispatch does about another job of its key. The key is in the job's fingerprint."""
+
+    kind: str  # "debounce", "collect", or until when it is unique
+    wait: float = 0
+    max_wait: float | None = None
+    field: str = ""
+    size: int = 0
+    max_bytes: int = 0
+
+    @property
+    def merges(self) -> bool:
+        return self.kind in (DEBOUNCE, COLLECT)
+
+    @property
+    def option(self) -> str:
+        return self.kind if self.merges else "unique"
+
+
 class Options(msgspec.Struct, omit_defaults=True, gc=False):
     """None leaves a setting to the next in precedence."""
 
@@ -44,10 +72,15 @@ class Options(msgspec.Struct, omit_defaults=True, gc=False):
     max_attempts: int | None = None
     backoff: backoffs.Backoff | None = None
     timeout: float | None = None
-    rate_limit: tuple[int, float, str | None] | None = None
+    rate_limit: Rate | None = None
     concurrency_group: str | None = None
     concurrency_limit: int | None = None
     cost_units: int | None = None
+    # Only a producer reads those from here on. They decide where the job's row waits.
+    fair_key: str | None = None
+    order_key: str | None = None
+    on_burial: str | None = None
+    expires_after: float | None = None
 
 
 class StoredOptions(Options, omit_defaults=True):
@@ -60,9 +93,13 @@ class StoredOptions(Options, omit_defaults=True):
     depth: int = 0  # the workflows above it
     step: bool = False  # a workflow waits for its result
     workflow: bool = False  # its producer knew it to be one
+    estimate: int | None = None  # what its dispatch took from the budgets
+    merge: KeyRule | None = None
+    held_keys: tuple[str, ...] = ()  # the order keys of this workflow, and of those above it
 
 
 NO_OPTIONS = StoredOptions()
+POLICY_FIELDS = Options.__struct_fields__.index("fair_key")
 LIMIT_SETTINGS = ("rate_limit", "concurrency_group", "concurrency_limit", "cost_units")
 _decode_options = msgspec.json.Decoder(StoredOptions).decode
 
@@ -79,17 +116,31 @@ def read_options_leniently(stored: str | None) -> StoredOptions:
         return NO_OPTIONS
 
 
-def rate_limit(what: str, value: object) -> tuple[int, float, str | None]:
-    if isinstance(value, str) or not isinstance(value, Sequence) or len(value) not in (2, 3):
+def collected_field(stored: str | None) -> str | None:
+    """Return the field that a job collects, if it does."""
+    merge = read_options_leniently(stored).merge if stored and COLLECT in stored else None
+    return merge.field if merge is not None and merge.kind == COLLECT else None
+
+
+def rate_limit(what: str, value: object) -> Rate:
+    if isinstance(value, str) or not isinstance(value, Sequence) or len(value) not in (2, 3, 4):
         raise InvalidJob(
-            f"{what} must be (max, window) or (max, window, key), not {values.brief(value)}"
+            f"{what} must be (max, window), (max, window, key) or (max, window, key, units), "
+            f"not {values.brief(value)}"
         )
-    most, window, key = (*value, None)[:3]
-    return (
-        values.count(f"the max of {what}", most),
-        values.positive_seconds(f"the window of {what}", window),
-        None if key is None else values.name(f"the key of {what}", key),
+    given = Rate(*value)
+    return Rate(
+        values.count(f"the max of {what}", given.max),
+        values.positive_seconds(f"the window of {what}", given.window),
+        None if given.key is None else values.name(f"the key of {what}", given.key),
+        values.units(f"the units of {what}", given.units),
     )
+
+
+def on_burial(what: str, value: object) -> str:
+    if value not in ("block", "skip"):
+        raise InvalidJob(f"{what} must be 'block' or 'skip', not {values.brief(value)}")
+    return str(value)
 
 
 CHECKS: dict[str, Callable[[str, object], Any]] = {
@@ -101,7 +152,11 @@ CHECKS: dict[str, Callable[[str, object], Any]] = {
     "rate_limit": rate_limit,
     "concurrency_group": values.name,
     "concurrency_limit": values.count,
-    "cost_units": values.count,
+    "cost_units": values.units,
+    "fair_key": values.key,
+    "order_key": values.key,
+    "on_burial": on_burial,
+    "expires_after": values.positive_seconds,
 }
 
 

@@ -54,21 +54,20 @@ def resolve(
     middleware: Sequence[Layer],
     settings: Settings,
 ) -> Policy:
-    cost = asked.cost_units or declared.cost_units or 1
+    cost = next(n for n in (asked.cost_units, declared.cost_units, 1) if n is not None)
     wanted: list[Demand] = []
     if group := asked.concurrency_group or declared.concurrency_group:
         limit = asked.concurrency_limit or declared.concurrency_limit
         wanted.append(demands.group_slot(group, limit))
-        if budget := settings.group_cost_budgets.get(group):
+        if cost and (budget := settings.group_cost_budgets.get(group)):
             wanted.append(demands.group_budget(group, budget, cost))
-    if rate_limit := asked.rate_limit or declared.rate_limit:
-        most, window, key = rate_limit
-        wanted += demands.rate(key or handler, most, window)
+    if rate := asked.rate_limit or declared.rate_limit:
+        wanted += demands.rate(rate.key or handler, rate.max, rate.window, rate.units)
     timeouts = [asked.timeout or declared.timeout]
     for layer in middleware:
         wanted += layer.demands(handler)
         timeouts.append(layer.attempt_timeout)
-    if budget := settings.queue_cost_budgets.get(queue):
+    if cost and (budget := settings.queue_cost_budgets.get(queue)):
         wanted.append(demands.queue_budget(queue, budget, cost))
     return Policy(
         max_attempts=tries.given(asked.max_attempts),

@@ -170,9 +170,12 @@ class Chain(_Several[int]):
             request.follows, request.follows_watched = position > 0, watched
             # A twin may stand in for a unique link. The last link is known only in a list.
             is_last = isinstance(self._items, Sized) and position + 1 == len(self._items)
-            request.watched = watched = not (request.unique or is_last)
-            if request.follows and request.unique:
-                raise InvalidJob("only a chain's first link can be unique(): a twin would not wait")
+            request.watched = watched = not (request.rule or is_last)
+            if request.follows and request.rule:
+                raise InvalidJob(
+                    f"only a chain's first link can be {request.rule.option}(): "
+                    "a twin would not wait"
+                )
             request.queue = request.queue or self._queue
             if request.priority is None:
                 request.priority = self._priority

@@ -2,6 +2,7 @@
 
 from queuety_async import codec
 from queuety_async.definitions.options import DEFAULT_QUEUE, NO_OPTIONS, read_options
+from queuety_async.dispatch import flow_control
 from queuety_async.errors import InvalidJob
 from queuety_async.inserts.draft import Draft
 from queuety_async.inserts.request import JobRequest
@@ -20,8 +21,15 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
         _inherit(request, parent)
     if request.definition is not None and request.definition.is_workflow:
         request.stored_options().workflow = True
-    asked = request.asked or NO_OPTIONS
     declared, tries = runtime.declared(request.definition, request.instance)
+    request.order_key = request.order_key or declared.order_key
+    if request.order_key is not None or (parent is not None and parent.in_workflow):
+        flow_control.complete_order(request, declared, parent)
+    if expires_in := request.expires_after or declared.expires_after:
+        flow_control.check_expiry(request, expires_in)
+    if request.rule is not None and request.rule.merges:
+        flow_control.complete_merge(request, request.rule, runtime.settings.max_payload_bytes)
+    asked = request.asked or NO_OPTIONS
     queue = request.queue or declared.queue or DEFAULT_QUEUE
     policy = runtime.policy(request.handler, request.definition, queue, asked, declared, tries)
     job = NewJob(
@@ -33,13 +41,15 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
         policy.max_attempts,
     )
     drafted = Draft(
-        job, policy.cost, None, request.unique, asked.after, request.follows, asked.budgets
+        job, policy.cost, None, request.rule, asked.after, request.follows, asked.budgets
     )
     if policy.demands:
         if reason := never_fits(policy.demands):
             raise InvalidJob(f"{request.handler}: {reason}")
         drafted.demand = policy.demands[0]
     if request.asked is not None:
+        if asked.budgets:
+            asked.estimate = policy.cost
         job.options = codec.encode(asked).decode()
         job.gated = bool(asked.rate_limit or asked.concurrency_group)
     if request.meta:
@@ -48,7 +58,8 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
             raise InvalidJob(f"a job's meta may have {MAX_META_BYTES:,} characters in all")
     if parent is not None:
         job.parent_id = parent.id or parent.caller_id
-    job.watched = request.watched
+    job.watched, job.expires_in = request.watched, expires_in
+    job.fair_key = request.fair_key or declared.fair_key
     if request.delay or request.at is not None or request.follows or asked.after:
         # Its dependencies are looked at when it falls due, unless there is nothing to find out.
         is_timed = request.delay or request.at is not None
@@ -57,6 +68,8 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
         job.delay = request.delay
         job.at = None if request.at is None else max(request.at, 1.0)
         job.blockers = len(asked.after) + request.follows
+    if request.order_key is not None:
+        job.order_key, job.stage = request.order_key, Stage.ORDERED.value
     return drafted
 
 

@@ -5,10 +5,18 @@ from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate, Literal, Self, cast
+from uuid import UUID
 
 from queuety_async import codec, values
 from queuety_async.definitions import options
-from queuety_async.definitions.options import DEFAULT_QUEUE, Priority
+from queuety_async.definitions.options import (
+    COLLECT,
+    DEBOUNCE,
+    DEFAULT_QUEUE,
+    PURGED,
+    KeyRule,
+    Priority,
+)
 from queuety_async.dispatch.sending import send
 from queuety_async.errors import InvalidJob, InvalidState
 from queuety_async.inserts.request import JobRequest
@@ -19,6 +27,10 @@ from queuety_async.values import Duration
 
 MAX_META_VALUE = 4096
 MAX_JOB_ID = 2**63 - 1
+
+type Key = str | int | UUID
+
+_UNTIL = ("finished", "started", PURGED)
 
 
 def option[Builder: Deferred[Any], **P](
@@ -122,19 +134,62 @@ class PendingJob[Id = int](Deferred[Id]):
 
     @option
     def unique(
-        self, key: str | int | None = None, until: Literal["finished", "started"] = "finished"
+        self, key: Key | None = None, until: Literal["finished", "started", "purged"] = "finished"
     ) -> Self:
         """Return the id of an unfinished job with this handler and payload, or `key`, if any.
 
-        With `until="started"`, a job that is already running does not count.
+        With `until="started"`, a running job does not count. With "purged", a finished one does.
         """
-        if until not in ("finished", "started"):
-            raise InvalidJob(f"until must be 'finished' or 'started', not {values.brief(until)}")
+        if until not in _UNTIL:
+            raise InvalidJob(
+                f"until must be 'finished', 'started' or 'purged', not {values.brief(until)}"
+            )
+        self._set_rule(KeyRule(until))
         if key is not None:
-            if not isinstance(key, str | int) or key == "":
-                raise InvalidJob(f"a unique key must be a string or int, not {values.brief(key)}")
-            self._request.fingerprint = codec.fingerprint(self.handler, ascii(format(key)))
-        self._request.unique = until
+            self._request.fingerprint = codec.fingerprint(self.handler, _key("unique", key))
+        return self
+
+    @option
+    def debounce(self, key: Key, wait: Duration, max_wait: Duration | None = None) -> Self:
+        """Run it once, with the latest payload, when `key` has had no dispatch for `wait`."""
+        quiet = values.seconds("the wait of debounce", wait)
+        longest = None if max_wait is None else values.seconds("max_wait", max_wait)
+        if longest is not None and longest < quiet:
+            raise InvalidJob(f"max_wait must be at least the wait, {quiet:g} s, not {longest:g} s")
+        self._set_rule(KeyRule(DEBOUNCE, quiet, longest))
+        self._request.key = _key(DEBOUNCE, key)
+        return self
+
+    @option
+    def collect(self, key: Key, field: str, size: int, wait: Duration) -> Self:
+        """Add its list `field` to that of a waiting job, which runs at `size` items or `wait`."""
+        rule = KeyRule(
+            COLLECT,
+            values.seconds("the wait of collect", wait),
+            field=values.name("the field of collect", field),
+            size=values.count("the size of collect", size),
+        )
+        self._set_rule(rule)
+        self._request.key = _key(COLLECT, key)
+        return self
+
+    @option
+    def fair(self, key: Key) -> Self:
+        """Have it take turns with the jobs of other keys, in its queue and at its limits."""
+        self._request.fair_key = values.key("a fair key", key)
+        return self
+
+    @option
+    def ordered(self, key: Key, on_burial: Literal["block", "skip"] = "block") -> Self:
+        """Start it only when every job that was dispatched earlier with this key has ended."""
+        self._request.order_key = values.key("an order key", key)
+        self._request.stored_options().on_burial = options.on_burial("on_burial", on_burial)
+        return self
+
+    @option
+    def expires(self, duration: Duration) -> Self:
+        """Start no attempt later than this after the dispatch, and cancel the job then."""
+        self._request.expires_after = values.positive_seconds("expires", duration)
         return self
 
     @option
@@ -148,10 +203,12 @@ class PendingJob[Id = int](Deferred[Id]):
         return self
 
     @option
-    def rate_limit(self, max: int, window: Duration, key: str | None = None) -> Self:
-        """Start at most `max` jobs of this handler, or of `key`, in any `window`."""
+    def rate_limit(
+        self, max: int, window: Duration, key: str | None = None, units: int = 1
+    ) -> Self:
+        """Take `units` at each start, of `max` in any `window` for this handler or for `key`."""
         self._request.stored_options().rate_limit = options.rate_limit(
-            "rate_limit", (max, window, key)
+            "rate_limit", (max, window, key, units)
         )
         return self
 
@@ -167,7 +224,7 @@ class PendingJob[Id = int](Deferred[Id]):
     @option
     def cost_units(self, units: int) -> Self:
         """Count it as this much against the budgets of its queue, group, worker and workflow."""
-        self._request.stored_options().cost_units = values.count("cost_units", units)
+        self._request.stored_options().cost_units = values.units("cost_units", units)
         return self
 
     @option
@@ -186,6 +243,14 @@ class PendingJob[Id = int](Deferred[Id]):
             self._used = True
             return cast(Id, None)
         return super().blocking()
+
+    def _set_rule(self, rule: KeyRule) -> None:
+        if (earlier := self._request.rule) and earlier.option != rule.option:
+            raise InvalidJob(
+                f"{earlier.option}() and {rule.option}() cannot be combined: each says what "
+                "becomes of a second dispatch of the key"
+            )
+        self._request.rule = rule
 
     def _hand_over(self) -> JobRequest:
         """Return the job to a batch, a chain or a workflow, which will store it."""
@@ -220,6 +285,13 @@ def hooked(runtime: Runtime, request: JobRequest, hooks: ExitStack) -> JobReques
                 hooks.enter_context(around)
         request.meta = (request.meta or {}) | (given or {})
     return request
+
+
+def _key(option: str, key: object) -> str:
+    """Unlike a name, it is only hashed, so it may be as long as a URL."""
+    if not isinstance(key, str | int | UUID) or key == "":
+        raise InvalidJob(f"a {option} key must be a string or int, not {values.brief(key)}")
+    return ascii(format(key))
 
 
 def checked_connection(connection: object) -> object:

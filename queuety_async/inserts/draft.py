@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from queuety_async.definitions.options import KeyRule
 from queuety_async.limits.demands import Demand
 from queuety_async.storage.jobs import NewJob, Stage
 
@@ -15,7 +16,7 @@ class Draft(Struct, array_like=True, gc=False):
     job: NewJob
     cost: int
     demand: Demand | None = None  # the first limit that this process knows it to have
-    unique: str | None = None
+    rule: KeyRule | None = None
     after: tuple[int, ...] = ()
     follows: bool = False
     budgets: tuple[int, ...] = ()
@@ -23,7 +24,7 @@ class Draft(Struct, array_like=True, gc=False):
     @property
     def is_plain(self) -> bool:
         """Whether storing it involves no other job."""
-        return not (self.unique or self.after or self.follows or self.budgets)
+        return not (self.rule or self.after or self.follows or self.budgets or self.job.order_key)
 
     @property
     def is_parked(self) -> bool:
@@ -37,7 +38,7 @@ def line_up(drafts: Sequence[Draft]) -> None:
     """
     lines: defaultdict[tuple[str, str], list[tuple[int, NewJob, Demand]]] = defaultdict(list)
     for position, drafted in enumerate(drafts):
-        if drafted.demand and not drafted.unique and drafted.job.stage == Stage.READY:
+        if drafted.demand and not drafted.rule and drafted.job.stage == Stage.READY:
             lines[drafted.demand.gate, drafted.job.queue].append(
                 (position, drafted.job, drafted.demand)
             )

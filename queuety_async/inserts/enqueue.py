@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from itertools import groupby
 
-from msgspec.structs import replace
-
 from queuety_async.errors import BudgetExceeded, JobNotFound
 from queuety_async.inserts.draft import Draft
-from queuety_async.limits.demands import UNRESOLVED
-from queuety_async.storage.jobs import NewJob, Stage
+from queuety_async.inserts.keys import insert_keyed
+from queuety_async.inserts.ordering import pass_turns
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Alias, LineTally, Link, WorkflowRow, among
 
@@ -30,20 +28,25 @@ def chunks(drafts: Sequence[Draft]) -> Iterator[Sequence[Draft]]:
 
 
 async def enqueue(
-    tx: Transaction, drafts: Sequence[Draft], previous: int = 0, known: Set[int] = frozenset()
+    tx: Transaction,
+    drafts: Sequence[Draft],
+    previous: int = 0,
+    known: Set[int] = frozenset(),
+    order_keys: set[str] | None = None,
 ) -> list[int]:
     """Return the drafts' ids. If the first follows another job, that is `previous`.
 
-    `known` are the parents that have already been found to exist.
+    `known` are the parents that have already been found to exist. If `order_keys` is given, the
+    drafts' are added to it, for the caller to pass their turns.
     """
     await check_parents(tx, parents_of(drafts) - known)
     flows = await check_budgets(tx, costs_of(drafts))
-    if keys := {draft.job.fingerprint for draft in drafts if draft.unique}:
+    if keys := {draft.job.fingerprint for draft in drafts if draft.rule}:
         await tx.lock_keys(keys)
     stored: list[tuple[int, bool]] = []
     for chunk in chunks(drafts):
-        for until, run in groupby(chunk, lambda draft: draft.unique):
-            stored += await _insert(tx, list(run), until)
+        for kind, run in groupby(chunk, lambda draft: draft.rule and draft.rule.kind):
+            stored += await insert_keyed(tx, list(run), kind)
 
     links = []
     for draft, (job_id, is_new) in zip(drafts, stored, strict=True):
@@ -57,6 +60,11 @@ async def enqueue(
     await tx.put(list(flows.values()))
     parked = Counter(draft.demand for draft in drafts if draft.is_parked)
     await tx.put([LineTally(d.gate, jobs, d.limit) for d, jobs in parked.items() if d])
+    ordered = {key for draft in drafts if (key := draft.job.order_key)}
+    if order_keys is None:
+        await pass_turns(tx, ordered)
+    else:
+        order_keys |= ordered
     return [job_id for job_id, _ in stored]
 
 
@@ -86,30 +94,9 @@ async def check_parents(tx: Transaction, parents: Set[int]) -> None:
 async def check_budgets(tx: Transaction, costs: Counter[int]) -> dict[int, WorkflowRow]:
     flows = await tx.lock(WorkflowRow, among("id", costs.keys())) if costs else []
     for flow in flows:
-        if flow.budget is not None and flow.spent + costs[flow.id] > flow.budget:
+        if flow.budget is not None and costs[flow.id] > max(flow.budget - flow.spent, 0):
             raise BudgetExceeded(
                 f"workflow {flow.id} has used {flow.spent} of its {flow.budget} cost units, "
                 f"and this needs {costs[flow.id]} more"
             )
     return {flow.id: flow for flow in flows}
-
-
-async def _insert(tx: Transaction, run: list[Draft], until: str | None) -> list[tuple[int, bool]]:
-    if until is None:
-        return [(job_id, True) for job_id in await tx.insert([draft.job for draft in run])]
-    keys = {draft.job.fingerprint for draft in run}
-    ids = await tx.twins(keys, until, unresolved_too=True)
-    firsts = {draft.job.fingerprint: draft for draft in reversed(run)}
-    new = [d.job for d in run if d.job.fingerprint not in ids and firsts[d.job.fingerprint] is d]
-    added = await tx.insert([unresolved(job, until) for job in new] if tx.defers_keys else new)
-    fresh = dict(zip((job.fingerprint for job in new), added, strict=True))
-    ids |= fresh
-    return [
-        (ids[key], key in fresh and firsts[key] is d) for d in run for key in [d.job.fingerprint]
-    ]
-
-
-def unresolved(job: NewJob, until: str) -> NewJob:
-    """Other open transactions may hold its twin, so a worker looks for that after the commit."""
-    key = f"{until} {job.fingerprint}"
-    return replace(job, stage=Stage.UNRESOLVED.value, gate=UNRESOLVED, need=key)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from queuety_async import values
 from queuety_async.definitions.definition import ClassDefinition, Definition, define_class
-from queuety_async.definitions.options import StoredOptions
+from queuety_async.definitions.options import KeyRule, StoredOptions
 from queuety_async.definitions.payloads import dump_dict
 from queuety_async.definitions.registry import Registry
 from queuety_async.errors import InvalidJob
@@ -24,7 +24,11 @@ class JobRequest(Struct):
     delay: float | None = None
     at: float | None = None
     meta: dict[str, str] | None = None
-    unique: str | None = None  # until when
+    rule: KeyRule | None = None
+    key: str | None = None  # of a rule that merges
+    fair_key: str | None = None
+    order_key: str | None = None
+    expires_after: float | None = None
     follows: bool = False  # it waits for the request before it
     watched: bool = False  # its end will be waited for
     follows_watched: bool = False

@@ -14,6 +14,7 @@ from queuety_async.inserts.enqueue import (
     enqueue,
     parents_of,
 )
+from queuety_async.inserts.ordering import pass_turns
 from queuety_async.storage.protocol import Transaction
 
 
@@ -22,13 +23,13 @@ class Spool:
         self._file = TemporaryFile()  # noqa: SIM115
         self._sizes: list[int] = []
         self.parents: set[int] = set()
-        self._has_unique = False
+        self._has_keys = False
         self._costs: Counter[int] = Counter()
 
     def add(self, drafts: Sequence[Draft]) -> None:
         self._sizes.append(self._file.write(msgspec.msgpack.encode(drafts)))
         self.parents |= parents_of(drafts)
-        self._has_unique = self._has_unique or any(draft.unique for draft in drafts)
+        self._has_keys = self._has_keys or any(draft.rule for draft in drafts)
         self._costs += costs_of(drafts)
 
     def __iter__(self) -> Iterator[list[Draft]]:
@@ -39,11 +40,13 @@ class Spool:
     async def enqueue(self, tx: Transaction, known: Set[int]) -> list[int]:
         await check_parents(tx, self.parents - known)
         await check_budgets(tx, self._costs)
-        if self._has_unique:
+        if self._has_keys:
             await tx.lock_keys(None)  # at once, since its chunks would not take them in order
         ids: list[int] = []
+        order_keys: set[str] = set()
         for drafts in self:
-            ids += await enqueue(tx, drafts, ids[-1] if ids else 0, self.parents)
+            ids += await enqueue(tx, drafts, ids[-1] if ids else 0, self.parents, order_keys)
+        await pass_turns(tx, order_keys)  # last, so that they are locked in order, and briefly
         return ids
 
     def close(self) -> None:

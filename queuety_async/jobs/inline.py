@@ -20,6 +20,7 @@ async def run_inline(runtime: Runtime, request: JobRequest) -> Any:
     declared, tries = definition.declared(instance)
     queue, payload = declared.queue or DEFAULT_QUEUE, request.payload.decode()
     row = ClaimedJob(0, name, queue, declared.priority or 0, payload, True, 1, time.time())
+    row.created_at = row.due_at
     job = RunningJob(runtime, row, runtime.inline_state)
     job.instance = instance
     job.policy = runtime.policy(name, definition, queue, NO_OPTIONS, declared, tries)

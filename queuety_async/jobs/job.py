@@ -16,7 +16,8 @@ class Job[Result = Any]:
     """Subclass it as a dataclass and define `handle`. `Job[T]` names the type of its result.
 
     Settings are class attributes or properties: `queue`, `priority`, `tries`, `backoff`,
-    `timeout`, `rate_limit`, `concurrency_group`, `concurrency_limit` and `cost_units`.
+    `timeout`, `rate_limit`, `concurrency_group`, `concurrency_limit`, `cost_units`, `fair_key`,
+    `order_key`, `on_burial` and `expires_after`.
     """
 
     __slots__ = ()
@@ -30,6 +31,7 @@ class Job[Result = Any]:
     if not TYPE_CHECKING:
         queue = priority = tries = backoff = timeout = None
         rate_limit = concurrency_group = concurrency_limit = cost_units = None
+        fair_key = order_key = on_burial = expires_after = None
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)

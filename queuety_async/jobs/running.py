@@ -9,6 +9,7 @@ from queuety_async import codec, values
 from queuety_async.definitions.options import read_options
 from queuety_async.definitions.policy import Policy
 from queuety_async.errors import InvalidJob, InvalidState
+from queuety_async.limits.demands import rates_of
 from queuety_async.runtime import Database
 from queuety_async.runtime.context import CURRENT_JOB, JobContext
 from queuety_async.runtime.deferred import Call, Deferred, Nothing
@@ -23,9 +24,11 @@ class RunningJob(JobContext):
 
     policy: Policy
     committed = False
+    takes_limits = False  # as only a worker's attempt does
     threads = 0  # that are running its code
     _payload: Any = None
     unwritten_progress: ProgressReport | None = None
+    _unwritten_charges: tuple[tuple[int, str | None], ...] = ()
 
     @property
     def handler(self) -> str:
@@ -61,6 +64,11 @@ class RunningJob(JobContext):
         return payload
 
     @property
+    def created_at(self) -> datetime:
+        """When it was dispatched."""
+        return values.instant(self.row.created_at)
+
+    @property
     def scheduled_for(self) -> datetime:
         """The tick of the schedule that made it, or else the time that it fell due."""
         return values.instant(read_options(self.row.options).scheduled_for or self.row.due_at)
@@ -77,6 +85,23 @@ class RunningJob(JobContext):
         if not self.id:
             return Nothing()
         return Call(self.runtime, lambda database: self._record_progress(database, report))
+
+    def charge(self, units: int, key: str | None = None) -> Deferred[None]:
+        """Replace this attempt's estimate with what it has really used, be that more or less.
+
+        With `key`, that is of the rates with this key; without, of the workflow budgets above it.
+        """
+        units = values.units("the units of charge()", units)
+        if self.in_workflow:
+            raise InvalidState("a workflow is replayed, so it cannot charge(): do that in a step")
+        if not self.takes_limits:
+            return Nothing()
+        if key is not None and not rates_of(self.policy.demands, key):
+            raise InvalidJob(f"charge(key={values.brief(key)}): this job has no rate with that key")
+        if self.connection is not None:  # its transaction may hold locks that a charge needs
+            self._unwritten_charges += ((units, key),)
+            return Nothing()
+        return Call(self.runtime, lambda database: self._record_charge(database, units, key))
 
     @asynccontextmanager
     async def transaction(self, session: Any = None) -> AsyncIterator[Any]:
@@ -98,11 +123,17 @@ class RunningJob(JobContext):
             self.committed = True
         finally:
             self.connection = None
+            charges, self._unwritten_charges = self._unwritten_charges, ()
+            for units, key in charges:
+                await self._record_charge(database, units, key)
         if report := self.unwritten_progress:
             await self._record_progress(database, report)
 
     async def _complete_in(self, connection: Any) -> None:
         """Only a worker's attempt has a completion to record."""
+
+    async def _record_charge(self, database: Database, units: int, key: str | None) -> None:
+        """Only a worker's attempt has an estimate to correct."""
 
     async def _record_progress(self, database: Database, report: ProgressReport) -> None:
         """Only a worker's attempt has progress to record."""

@@ -16,24 +16,27 @@ class Applicant(Struct, gc=False):
     demands: Sequence[Demand]  # for a job in line, only what it asks of that gate
     had_turn_at: Collection[str] = ()  # gates whose lines it has already been through
     is_absent: bool = False  # it only keeps room here, and gets no answer
+    turn: int = 0  # its place in a round of fair keys, unless it has already been promoted
 
 
-def decide(used: Mapping[str, int], applicants: Iterable[Applicant]) -> dict[int, Demand | None]:
+def decide(
+    used: Mapping[str, int], applicants: Iterable[Applicant], overrides: Mapping[str, int] = {}
+) -> dict[int, Demand | None]:
     """For each applicant, the first of its demands that cannot be met, or None if all can.
 
-    Applicants are served by priority, then age. One that fits takes all its gates. One that does
-    not takes none, but keeps its place at the gate that refused it: later, lighter jobs may only
-    use the room that it leaves, so they cannot starve it. For the same reason it keeps its place
-    where it has had its turn.
+    Applicants are served by priority, turn and age. One that fits takes all its gates. One that
+    does not takes none, but keeps its place at the gate that refused it: later, lighter jobs may
+    only use the room that it leaves, so they cannot starve it. For the same reason it keeps its
+    place where it has had its turn.
     """
     taken = Counter(used)
     refusals: dict[int, Demand | None] = {}
-    for applicant in sorted(applicants, key=lambda a: (-a.priority, a.id)):
+    for applicant in sorted(applicants, key=lambda a: (-a.priority, a.turn, a.id)):
         if applicant.is_absent:
             taken.update({demand.gate: demand.units for demand in applicant.demands})
             continue
         for demand in applicant.demands:
-            if taken[demand.gate] + (demand.units or 1) > demand.limit:
+            if taken[demand.gate] + (demand.units or 1) > overrides.get(demand.gate, demand.limit):
                 taken[demand.gate] += demand.units
                 refusals[applicant.id] = demand
                 for kept in places_kept(applicant, demand.gate):

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from queuety_async import values
+from queuety_async.limits.names import describe
 from queuety_async.values import MAX_COUNT
 
 # Jobs also stand in line for things that are no limits.
@@ -52,9 +53,9 @@ def group_budget(group: str, budget: int, cost: int) -> Demand:
     return Demand(f"group-budget:{group}", budget, cost)
 
 
-def rate(key: str, most: int, window: float) -> tuple[Demand, Demand]:
+def rate(key: str, most: int, window: float, units: int = 1) -> tuple[Demand, Demand]:
     # The window is in the name, so that "10 a second" and "100 a minute" stack on one key.
-    return Demand(f"rate:{window:g}:{key}", most, 1, window), Demand(f"snooze:{key}", 1, 0)
+    return Demand(f"rate:{window:g}:{key}", most, units, window), Demand(f"snooze:{key}", 1, 0)
 
 
 def snooze(key: str, duration: float) -> Demand:
@@ -66,8 +67,12 @@ def has_rate_key(demands: Iterable[Demand], key: str) -> bool:
     return any(demand.gate == f"snooze:{key}" for demand in demands)
 
 
-def failure_throttle(handler: str, most: int, window: float) -> Demand:
-    return Demand(f"failures:{window:g}:{handler}", most, 0, window)
+def rates_of(demands: Iterable[Demand], key: str) -> tuple[Demand, ...]:
+    return tuple(d for d in demands if d.window and d.gate == f"rate:{d.window:g}:{key}")
+
+
+def failure_throttle(key: str, most: int, window: float) -> Demand:
+    return Demand(f"failures:{window:g}:{key}", most, 0, window)
 
 
 def charged_on_failure(demands: Iterable[Demand]) -> tuple[Demand, ...]:
@@ -132,19 +137,6 @@ def never_fits(demands: Iterable[Demand]) -> str | None:
     """The reason, if even an empty gate would refuse one of these."""
     for demand in demands:
         if demand.units > demand.limit:
-            gate = describe(demand.gate)
-            return f"cost_units {demand.units} can never fit {gate}, which is {demand.limit}"
+            what, gate = "units" if demand.window else "cost_units", describe(demand.gate)
+            return f"{what} {demand.units} can never fit {gate}, which is {demand.limit}"
     return None
-
-
-def describe(gate: str) -> str:
-    kind, _, subject = gate.partition(":")
-    window, _, key = subject.partition(":")
-    return {
-        "group": f"the concurrency limit of group {subject!r}",
-        "queue-budget": f"the cost budget of queue {subject!r}",
-        "group-budget": f"the cost budget of group {subject!r}",
-        "rate": f"the {window} s rate limit of {key!r}",
-        "snooze": f"a snooze of the rate key {subject!r}",
-        "failures": f"the {window} s failure throttle of {key!r}",
-    }.get(kind, gate)

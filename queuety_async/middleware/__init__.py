@@ -23,13 +23,14 @@ __all__ = [
 
 
 class RateLimited(Middleware):
-    """At most `max` starts in any `window`, for this handler or for all that share `key`."""
+    """At most `max` units in any `window`, for this handler or for all that share `key`."""
 
-    def __init__(self, max: int, window: Duration, key: str | None = None) -> None:
-        self.max, self.window, self.key = rate_limit("RateLimited", (max, window, key))
+    def __init__(self, max: int, window: Duration, key: str | None = None, units: int = 1) -> None:
+        rate = rate_limit("RateLimited", (max, window, key, units))
+        self.max, self.window, self.key, self.units = rate.max, rate.window, rate.key, rate.units
 
     def demands(self, handler: str) -> Iterable[Demand]:
-        return demands.rate(self.key or handler, self.max, self.window)
+        return demands.rate(self.key or handler, self.max, self.window, self.units)
 
 
 class Timeout(Middleware):
@@ -58,11 +59,12 @@ class WithoutOverlapping(Concurrency):
 
 
 class ThrottlesExceptions(Middleware):
-    """Holds the handler's jobs while `max_exceptions` of them have failed within `window`."""
+    """Holds the jobs of this handler, or of `key`, while too many have failed within `window`."""
 
-    def __init__(self, max_exceptions: int, window: Duration) -> None:
+    def __init__(self, max_exceptions: int, window: Duration, key: str | None = None) -> None:
         self.max_exceptions = values.count("max_exceptions of ThrottlesExceptions", max_exceptions)
         self.window = values.positive_seconds("the window of ThrottlesExceptions", window)
+        self.key = None if key is None else values.key("the key of ThrottlesExceptions", key)
 
     def demands(self, handler: str) -> Iterable[Demand]:
-        return [demands.failure_throttle(handler, self.max_exceptions, self.window)]
+        return [demands.failure_throttle(self.key or handler, self.max_exceptions, self.window)]

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,7 +15,6 @@ from queuety_async.runtime.endings import Endings
 from queuety_async.runtime.meter import Meter
 from queuety_async.runtime.tallies import Tallies
 from queuety_async.storage.protocol import Procedure, Storage, Turn
-from queuety_async.storage.records import ProgressReport
 
 
 class Database:
@@ -28,13 +27,15 @@ class Database:
         self.meter = Meter(storage)
         self.tallies = Tallies(storage)
         self.inserts = InsertBatcher(storage, self.tallies.count_commit)
-        self.progress = SharedCommit(self._write_progress)
+        self._shared: dict[object, SharedCommit[Any, None]] = {}
         self._joining: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     async def close(self) -> None:
         try:
-            for writer in (self.inserts, self.progress, self.tallies):
-                await writer.drain()
+            await self.inserts.drain()
+            for shared in [*self._shared.values()]:
+                await shared.drain()
+            await self.tallies.drain()
         finally:
             await self.endings.close()
             await self.storage.close()
@@ -44,6 +45,19 @@ class Database:
 
     async def write[T](self, procedure: Procedure[T], turn: Turn | None = None) -> T:
         return await patiently(lambda: self.storage.write(procedure, turn))
+
+    def submit[T](
+        self, write: Callable[[Database, Sequence[T]], Awaitable[None]], item: T
+    ) -> Awaitable[object]:
+        """Have `write` store an item, in one call with those that others submit meanwhile."""
+
+        async def write_all(items: Sequence[T]) -> list[None]:
+            await write(self, items)
+            return [None] * len(items)
+
+        if write not in self._shared:
+            self._shared[write] = SharedCommit(write_all)
+        return self._shared[write].submit([item])
 
     async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
         # A connection takes one statement at a time, and dispatches may be gathered.
@@ -66,8 +80,3 @@ class Database:
         except BaseException:
             await session.rollback()
             raise
-
-    async def _write_progress(self, reports: Sequence[ProgressReport]) -> list[None]:
-        latest = {report.job_id: report for report in reports}
-        await self.write(lambda tx: tx.put([latest[id] for id in sorted(latest)]))
-        return [None] * len(reports)

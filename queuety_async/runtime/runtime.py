@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from queuety_async.codec.encoding import SIZE_LIMITS
 from queuety_async.definitions.definition import Definition, forget_classes
 from queuety_async.definitions.layers import Layer, defines
-from queuety_async.definitions.options import NO_OPTIONS, Options
+from queuety_async.definitions.options import NO_OPTIONS, POLICY_FIELDS, Options
 from queuety_async.definitions.policy import Policy, Tries, resolve
 from queuety_async.definitions.registry import Registry
 from queuety_async.definitions.schedule import Schedule
@@ -31,7 +31,6 @@ _UNKNOWN_CODE = (Options(), Tries(None, False))
 _MAX_CACHED_POLICIES = 10_000
 _LOOP_PATIENCE = 1.0
 OPEN_RUNTIMES: set[Runtime] = set()
-_OPTION_COUNT = len(Options.__struct_fields__)
 
 
 class Runtime:
@@ -160,8 +159,8 @@ class Runtime:
         middleware: Sequence[Layer] = (),
     ) -> Policy:
         shared = not middleware
-        own = definition is not None and definition.varies and astuple(declared)
-        key = definition, handler, queue, own, asked is NO_OPTIONS or astuple(asked)[:_OPTION_COUNT]
+        own = definition is not None and definition.varies and astuple(declared)[:POLICY_FIELDS]
+        key = definition, handler, queue, own, asked is NO_OPTIONS or astuple(asked)[:POLICY_FIELDS]
         if shared and (policy := self._policies.get(key)) is not None:
             return policy
         layers = (*self.middleware, *middleware)

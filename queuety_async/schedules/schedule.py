@@ -15,12 +15,13 @@ from queuety_async.dispatch.drafting import draft
 from queuety_async.dispatch.pending import hooked
 from queuety_async.errors import InvalidJob
 from queuety_async.inserts.draft import Draft
+from queuety_async.inserts.enqueue import enqueue
 from queuety_async.inserts.request import JobRequest, request_for, request_of
 from queuety_async.runtime import Runtime
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import ScheduleRow, among
+from queuety_async.storage.records import SavedSchedule, ScheduleRow, among
 
-_SMALL_STEP = 60  # of the clock; it is waited out, so that no tick runs twice
+SMALL_STEP = 60  # of the clock; it is waited out, so that no tick runs twice
 
 
 def draft_tick(runtime: Runtime, schedule: Schedule, tick: float) -> Draft:
@@ -40,8 +41,7 @@ def declare(
     queue: str | None,
     overlap: str,
 ) -> None:
-    if overlap not in ("allow", "skip"):
-        raise InvalidJob(f"overlap must be 'allow' or 'skip', not {values.brief(overlap)}")
+    check_overlap(overlap)
     handler = _request(runtime, job, payload).handler
     name = handler if name is None else values.name("a schedule's name", name)
     if name in runtime.schedules:
@@ -53,7 +53,12 @@ def declare(
     runtime.schedules[name] = replace(schedule, spec=spec)
 
 
-def read_spec(row: ScheduleRow) -> Spec | None:
+def check_overlap(overlap: object) -> None:
+    if overlap not in ("allow", "skip"):
+        raise InvalidJob(f"overlap must be 'allow' or 'skip', not {values.brief(overlap)}")
+
+
+def read_spec(row: ScheduleRow | SavedSchedule) -> Spec | None:
     try:
         return msgspec.json.decode(row.spec, type=Spec)
     except msgspec.DecodeError:
@@ -76,7 +81,7 @@ async def register(tx: Transaction, schedules: Mapping[str, Schedule]) -> None:
 
 def is_ahead(row: ScheduleRow, timing: Timing, now: float) -> bool:
     """Return whether a clock that was wrong has made the schedule pass over future ticks."""
-    return row.ticked_until > now + _SMALL_STEP and timing.next_after(now) < row.ticked_until
+    return row.ticked_until > now + SMALL_STEP and timing.next_after(now) < row.ticked_until
 
 
 async def rewind(tx: Transaction, row: ScheduleRow, now: float) -> None:
@@ -92,7 +97,7 @@ async def enqueue_tick(tx: Transaction, schedule: Schedule, tick: float, draft: 
         row.ticked_until = tick
         last = [row.last_job_id] if row.last_job_id and schedule.spec.overlap == "skip" else []
         if all(job.finished_at is not None for job in await tx.summaries(last)):
-            row.last_tick, (row.last_job_id,) = tick, await tx.insert([draft.job])
+            row.last_tick, (row.last_job_id,) = tick, await enqueue(tx, [draft])
         await tx.put([row])
 
 

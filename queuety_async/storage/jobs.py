@@ -4,7 +4,7 @@ Instants are seconds since the epoch on the database's clock. Payloads, results,
 meta are JSON text, which a backend stores unchanged.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
@@ -31,7 +31,8 @@ class Stage(StrEnum):
     WAITING = "waiting"  # other jobs, or a signal
     PARKED = "parked"  # room at `gate`
     UNSERVED = "unserved"  # a worker whose code fits it
-    UNRESOLVED = "unresolved"  # the search for its twin, once its producer has committed
+    UNRESOLVED = "unresolved"  # its key's rule, which is applied once its producer has committed
+    ORDERED = "ordered"  # the earlier jobs of its order key
 
 
 class NewJob(Struct, array_like=True, gc=False):
@@ -54,10 +55,17 @@ class NewJob(Struct, array_like=True, gc=False):
     blockers: int = 0
     gate: str | None = None
     need: str | None = None
+    fair_key: str | None = None
+    order_key: str | None = None
+    expires_in: float | None = None
 
 
 class Claim(Struct, gc=False):
-    """A worker's request for up to `limit` ready jobs, taken from `queues` in order."""
+    """A worker's request for up to `limit` ready jobs, taken from `queues` in order.
+
+    Within a queue and priority, fair keys take turns in descending order, with no key as "". The
+    round goes on from the key that any worker took last. A job that has expired is only reserved.
+    """
 
     worker_id: int
     epoch: int  # nothing is claimed unless the worker's record has this epoch
@@ -68,8 +76,8 @@ class Claim(Struct, gc=False):
     budgeted: Sequence[str] = ()  # queues all of whose jobs are reserved
     avoid: Sequence[str] = ()  # handlers to leave for other workers
     max_crashes: int = 2**31 - 1
-    # (queue, priority, id) of the last job taken: a backend may skip older jobs of that priority.
-    bookmark: tuple[str, int, int] | None = None
+    # A queue, a priority, and the last id taken of some fair keys. Older jobs may be skipped.
+    bookmark: tuple[str, int, Mapping[str, int]] | None = None
     max_bytes: int = 2**31 - 1  # no job is added once the payloads have this many
 
 
@@ -96,7 +104,7 @@ class Admissions(Struct, gc=False):
 
     A gate is closed if what is asked of it does not fit, if it has both a line and newcomers, or if
     it `has_lapsed`. A job that asks for no units needs room for one. A job starts unless one of its
-    gates is closed.
+    gates is closed, or it has expired. An override counts here only if it lowers the limit.
     """
 
     starts: list[Start] = []
@@ -121,6 +129,8 @@ class ClaimedJob(Struct, gc=False):
     gate: str | None = None
     need: str | None = None
     promoted: bool | None = None  # from that gate's line, and not put there by its dispatch
+    fair_key: str | None = None
+    created_at: float = 0
 
 
 class Exchanged(Struct, gc=False):
@@ -141,6 +151,9 @@ class JobState(Record):
     priority: int
     parent_id: int | None
     options: str | None
+    fair_key: str | None
+    order_key: str | None
+    expires_at: float | None
     # A held job may already be completed or cancelled: it is archived when its handler ends.
     status: str
     stage: str
@@ -185,6 +198,7 @@ class JobSummary(Struct, gc=False):
     status: str
     parent_id: int | None
     created_at: float
+    order_key: str | None
     finished_at: float | None  # None until it is in history
 
 
@@ -210,7 +224,7 @@ class StoredJob(Struct, gc=False):
     def for_its_code(self) -> ClaimedJob:
         """Return what a job's code is shown of it, outside an attempt."""
         row = ClaimedJob(self.id, self.handler, self.queue, self.priority, self.payload)
-        row.attempts, row.due_at = self.attempts, self.due_at
+        row.attempts, row.due_at, row.created_at = self.attempts, self.due_at, self.created_at
         row.options, row.meta = self.options, self.meta
         return row
 
@@ -254,6 +268,8 @@ class Head(Struct, gc=False):
     gate: str | None
     need: str | None
     promoted_at: float | None
+    due_at: float
+    fair_key: str | None
 
 
 class Line(Struct, gc=False):

@@ -61,6 +61,9 @@ class Records(Protocol):
     ) -> list[R]:
         """Like `find`, and lock them in the order of their keys until this transaction ends."""
 
+    async def lock_or_create[R: Record](self, kind: type[R], names: Collection[str]) -> list[R]:
+        """Lock gates or order keys in the order of their names, creating those that are missing."""
+
     async def take[R: Record](
         self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
     ) -> list[R]:
@@ -85,13 +88,22 @@ class Inserts(Protocol):
         """Take turns with others who lock one of these fingerprints, or with None any."""
 
     async def twins(
-        self, fingerprints: Collection[int], until: str, *, unresolved_too: bool
+        self,
+        fingerprints: Collection[int],
+        until: str,
+        *,
+        unresolved_too: bool,
+        besides: Collection[int] = (),
     ) -> dict[int, int]:
         """For each of these fingerprints that has one, the id of a pending or processing job.
 
-        If `until` is "started", it must be pending, and not a workflow that has taken a step. With
-        `defers_keys`, leave out any job that might not cover the caller's changes.
+        If `until` is "started", it must be pending, and not a workflow that has taken a step.
+        `besides` are ids to pass over. With `defers_keys`, leave out any job that might not cover
+        the caller's changes, and if `until` is "purged", any that is not unresolved.
         """
+
+    async def amend(self, jobs: Sequence[tuple[int, str, float | None]]) -> None:
+        """Give locked jobs a new payload and expiry, as (id, payload, expires_at)."""
 
 
 class Transitions(Protocol):
@@ -100,10 +112,13 @@ class Transitions(Protocol):
     async def load(
         self, *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
     ) -> list[JobState]:
-        """Unfinished jobs, locked. The first condition is on `gate`, or on `id`, the lock order."""
+        """Unfinished jobs, locked. The first condition is on `id`, `gate` or `expires_at`."""
 
     async def due(self, limit: int) -> list[JobState]:
         """Scheduled jobs whose time has come, earliest first, locked. Locked ones are skipped."""
+
+    async def firsts(self, order_keys: Collection[str]) -> list[JobState]:
+        """Each key's oldest job that is ordered or unresolved. Lock them, or raise `Contended`."""
 
     async def held_by(self, worker_id: int) -> list[JobState]:
         """The jobs that a worker has claimed, locked, once its exchanges have ended."""
@@ -119,13 +134,10 @@ class Transitions(Protocol):
     async def archive(self, endings: Sequence[Ending]) -> None: ...
 
     async def restore(self, ids: Sequence[int]) -> None:
-        """Move jobs out of history: pending, ready, due now, gated and watched."""
+        """Move jobs out of history: pending, ready, due now, gated, watched, and with no expiry."""
 
     async def erase(self, ids: Sequence[int]) -> None:
         """Delete jobs from history."""
-
-    async def lock_gates(self, names: Collection[str]) -> list[Gate]:
-        """Lock these gates in the order of their names, creating those that are missing."""
 
     async def expire_charges(
         self, gates: Collection[str], now: float, limit: int
@@ -133,7 +145,16 @@ class Transitions(Protocol):
         """Delete up to `limit` expired charges of each: (gate, their units, the next expiry)."""
 
     async def heads(self, depths: Mapping[str, int]) -> list[Head]:
-        """For each gate and each queue, the first `depth` jobs in line, by priority then id."""
+        """For each gate and each queue, the first `depth` jobs in line.
+
+        The order is by priority, then by fair key from the greatest down to none, then by id.
+        """
+
+    async def heads_in_turns(self, gates: Sequence[Gate], depths: Mapping[str, int]) -> list[Head]:
+        """For lines that have fair keys, in each queue and priority: `depth` jobs with no key, and
+        the oldest parked jobs of the `depth` keys that follow the gate's last, in equal shares that
+        add up to more than `depth`. Also, for each queue, `depth` promoted jobs that have keys.
+        """
 
     async def promote(self, ids: Sequence[int], now: float) -> None:
         """Make parked jobs ready, keeping their places. Raise `Contended` if one is locked."""
@@ -162,11 +183,14 @@ class Queries(Protocol):
     async def gates_in_use(self, prefix: str) -> list[tuple[str, str]]:
         """Each (gate, queue) with a job in line, of the gates whose names start with `prefix`."""
 
-    async def ready_queues(self) -> dict[str, float | None]:
-        """Queues with ready jobs; for each, when the oldest that is next in line fell due."""
+    async def ready_queues(self, keys: int = 1) -> dict[str, float | None]:
+        """Queues with ready jobs; for each, when the oldest that is next in line fell due.
+
+        Up to `keys` fair keys of each priority are looked at.
+        """
 
     async def next_due(self) -> float | None:
-        """The earliest time of a scheduled job, an alarm or a gate's review."""
+        """The earliest time of a scheduled job, an expiry, an alarm or a gate's review."""
 
     async def upcoming(self, queues: Sequence[str] | None) -> bool:
         """Whether these queues, or any, have scheduled or parked jobs and are not paused."""

@@ -20,7 +20,7 @@ class Where(NamedTuple):
     """A condition on a field. Rows found by a bound come in that field's order."""
 
     field: str
-    test: Literal["in", "<=", ">="]
+    test: Literal["in", "is", "<=", ">="]
     value: object
 
 
@@ -34,6 +34,10 @@ class IfLocked(Enum):
 
 def among(field: str, values: Collection[int] | Collection[str]) -> Where:
     return Where(field, "in", list(values))
+
+
+def is_null(field: str) -> Where:
+    return Where(field, "is", None)
 
 
 def at_most(field: str, bound: float) -> Where:
@@ -102,6 +106,11 @@ class Gate(Record):
     review_at: float | None = None  # when to look at its line again
     kept_for: int | None = None  # a job that had its turn here, and now waits at another gate
     kept_need: str | None = None
+    override: int | None = None  # an operator's capacity, in place of the code's
+    last_keys: str | None = None  # JSON: for each priority, the fair key that was served last
+
+    def limit(self, declared: int) -> int:
+        return declared if self.override is None else self.override
 
 
 class Charge(Record):
@@ -112,6 +121,17 @@ class Charge(Record):
     gate: str
     units: int
     expires_at: float
+
+
+class Spend(Record):
+    """What a job last said that it really used: of a rate key, or with "" of its budgets."""
+
+    TABLE = "spends"
+    KEY = 2
+    job_id: int
+    key: str
+    claimed_at: float  # tells its attempts apart
+    units: int
 
 
 class LineTally(Record):
@@ -125,11 +145,41 @@ class LineTally(Record):
 
 
 class Alias(Record):
-    """The id of a unique job that turned out to have a twin, whose run covers it."""
+    """The id of a job that was dropped under its key's rule, for the job whose run covers it."""
 
     TABLE = "aliases"
     id: int
     job_id: int
+
+
+class Key(Record):
+    """The job that covers the dispatches of a key that is debounced, collected or idempotent."""
+
+    TABLE = "keys"
+    fingerprint: int
+    job_id: int
+    first_at: float = 0
+    last_at: float = 0
+    items: int = 0
+    size: int = 0  # of its payload, in bytes
+
+
+class Part(Record):
+    """Items that were collected for a job. They join its payload when it stops waiting for more."""
+
+    TABLE = "parts"
+    KEY = 2
+    job_id: int
+    number: int  # of the first item
+    items: str  # a JSON array
+
+
+class OrderKey(Record):
+    """An order key that has jobs. Its row is also its lock."""
+
+    TABLE = "order_keys"
+    name: str
+    job_id: int | None = None  # whose turn it is
 
 
 class Alarm(Record):
@@ -186,6 +236,19 @@ class ScheduleRow(Record):
     last_job_id: int | None = None
     declared_at: float = 0  # by the latest worker that started with it
     removed: int = 0  # 1 once a later worker has run without it
+
+
+class SavedSchedule(Record):
+    """A schedule that is kept in the database, and not in code."""
+
+    TABLE = "saved_schedules"
+    name: str
+    spec: str
+    job: str  # JSON: what each tick stores
+    due_at: float
+    ticked_at: float  # when `due_at` was worked out
+    last_tick: float | None = None
+    last_job_id: int | None = None
 
 
 class MetricsRow(Record):

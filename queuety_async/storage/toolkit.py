@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
+from itertools import groupby
 from typing import Any
 
 from queuety_async.errors import SchemaError
@@ -14,13 +15,15 @@ from queuety_async.storage.protocol import TIMERS, Listener
 OLDEST_WORKER_VERSION = 2
 # A claim's record is what leads to a worker's jobs. Spent ones are deleted at every so many.
 CLAIMS_BETWEEN_SWEEPS = 32
+_ORDERED = Stage.ORDERED.value
 _TIMED = (Stage.SCHEDULED.value, Stage.UNRESOLVED.value)
 
 
 def read_migrations(package: str) -> list[str]:
-    """The numbered SQL files in a package's `migrations` folder, in order."""
-    scripts = sorted(files(package).joinpath("migrations").iterdir(), key=lambda file: file.name)
-    return [script.read_text("utf-8") for script in scripts if script.name.endswith(".sql")]
+    """The numbered SQL files in a package's `migrations` folder. Those of one number are joined."""
+    found = sorted(files(package).joinpath("migrations").iterdir(), key=lambda file: file.name)
+    scripts = groupby((f for f in found if f.name.endswith(".sql")), lambda f: f.name[:4])
+    return ["\n".join(part.read_text("utf-8") for part in parts) for _, parts in scripts]
 
 
 def split_statements(script: str) -> Iterator[str]:
@@ -35,7 +38,7 @@ def split_statements(script: str) -> Iterator[str]:
 
 
 def topics_of(jobs: Sequence[NewJob]) -> set[str]:
-    return {TIMERS if job.stage in _TIMED else job.queue for job in jobs}
+    return {TIMERS if job.stage in _TIMED else job.queue for job in jobs if job.stage != _ORDERED}
 
 
 def shared_columns(jobs: Sequence[NewJob]) -> tuple[str, str, int, int] | None:

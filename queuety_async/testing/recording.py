@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from queuety_async.definitions.options import read_options
+from queuety_async.inserts.parts import show_parts
 from queuety_async.storage.jobs import JobQuery, StoredJob
 from queuety_async.storage.protocol import Procedure, Storage, Transaction
 
@@ -55,7 +57,16 @@ class RecordingStorage:
         async def newer(tx: Transaction) -> Iterable[StoredJob]:
             newest = await tx.jobs(JobQuery(1, cut_at=1))
             unseen = newest[0].id - last_seen if newest else 0
-            return await tx.jobs(JobQuery(unseen)) if unseen > 0 else ()
+            jobs = await tx.jobs(JobQuery(unseen)) if unseen > 0 else []
+            jobs += await tx.jobs(JobQuery(len(merging), ids=merging)) if merging else []
+            await show_parts(tx, jobs)
+            return jobs
 
+        # Later dispatches change the payloads of those that are debounced or collected.
+        merging = [
+            job.id
+            for job in tuple(self._seen.values())
+            if job.started_at is None and job.options and read_options(job.options).merge
+        ]
         last_seen = max(tuple(self._seen), default=0)
         self._seen.update((job.id, job) for job in await self._storage.read(newer))

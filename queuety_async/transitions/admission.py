@@ -15,6 +15,7 @@ from queuety_async.storage.protocol import TIMERS
 from queuety_async.storage.records import Charge, Gate, IfLocked, among
 from queuety_async.transitions.lines import Lines, Waiter
 from queuety_async.transitions.locking import Rank
+from queuety_async.transitions.rounds import Rounds
 from queuety_async.transitions.unit import UnitOfWork
 
 _UNPARK_BATCH = 1000
@@ -30,6 +31,10 @@ async def review_gates(unit: UnitOfWork) -> None:
     charges = Counter(unit.charges)
     for demand in charges.elements():
         gates[demand.gate].used += demand.units
+    for correction in unit.corrections:
+        gate = gates[correction.gate]
+        correction.units = max(correction.units, -gate.used)  # it may have been released since
+        gate.used += correction.units
     lines = await Lines.read(unit, gates)
 
     applicants = [
@@ -37,8 +42,12 @@ async def review_gates(unit: UnitOfWork) -> None:
         for job_id, (demands, _) in unit.applicants.items()
     ]
     waiting = [Applicant(job.id, job.priority, [need]) for job, need in _needs(unit, lines.waiters)]
+    rounds = Rounds(unit, gates, lines.waiters)
+    rounds.give_turns([*applicants, *waiting])
     used = {name: gate.used for name, gate in gates.items()}
-    refusals = decide(used, [*applicants, *waiting, *lines.keepers])
+    unit.overrides = {name: g.override for name, g in gates.items() if g.override is not None}
+    refusals = decide(used, [*applicants, *waiting, *lines.keepers], unit.overrides)
+    rounds.move_on(refusals)
 
     promoted = [job for job in lines.waiters if job.stage == Stage.PARKED and not refusals[job.id]]
     await _promote(unit, gates, promoted)
@@ -50,13 +59,12 @@ async def review_gates(unit: UnitOfWork) -> None:
                 gates[demand.gate].used += demand.units
             charges.update(d for d in applicant.demands if d.units and not d.is_held)
         else:
-            unit.requeue(job, Stage.PARKED)
-            job.gate, job.need, job.gated = refusal.gate, refusal.need, True
+            unit.park(job, refusal)
             gates[refusal.gate].parked += 1
             lines.join(job, applicant)
 
     await _record_charges(unit, gates, charges)
-    if lines.plan_reviews():
+    if lines.plan_reviews(promoted):
         unit.tx.announce(TIMERS)
     await unit.tx.put(list(gates.values()))
 
@@ -82,10 +90,11 @@ async def _lock_gates(unit: UnitOfWork) -> dict[str, Gate]:
     """Return the gates at which something has changed, with their counters brought up to date."""
     demands = [demand for wanted, _ in unit.applicants.values() for demand in wanted] + unit.charges
     names = {*unit.gates_to_review, *unit.left_line, *unit.parked, *unit.released}
+    names.update(correction.gate for correction in unit.corrections)
     if not (names := names.union(demand.gate for demand in demands)):
         return {}
     unit.locks.next(Rank.GATES)
-    gates = {gate.name: gate for gate in await unit.tx.lock_gates(names)}
+    gates = {gate.name: gate for gate in await unit.tx.lock_or_create(Gate, names)}
     for name, gate in gates.items():
         gate.used -= unit.released[name]
         gate.parked += unit.parked[name]
@@ -134,7 +143,7 @@ async def _promote(unit: UnitOfWork, gates: dict[str, Gate], jobs: list[Waiter])
 
 async def _record_charges(unit: UnitOfWork, gates: dict[str, Gate], times: Counter[Demand]) -> None:
     charges = [Charge(d.gate, d.units * n, unit.now + (d.window or 0)) for d, n in times.items()]
-    for charge in charges:
+    for charge in (charges := charges + unit.corrections):
         gate = gates[charge.gate]
         gate.frees_at = min(gate.frees_at or charge.expires_at, charge.expires_at)
     await unit.tx.put(charges)

@@ -3,11 +3,12 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from queuety_async.inserts.ordering import pass_turns
 from queuety_async.inserts.shared_commit import patiently
 from queuety_async.runtime import Database
-from queuety_async.storage.jobs import Stage
+from queuety_async.storage.jobs import JobStatus, Stage
 from queuety_async.storage.protocol import Transaction, Turn
-from queuety_async.storage.records import Alarm, IfLocked, at_most
+from queuety_async.storage.records import Alarm, IfLocked, among, at_most
 from queuety_async.transitions.admission import review_gates
 from queuety_async.transitions.dependencies import (
     check_dependencies,
@@ -16,7 +17,7 @@ from queuety_async.transitions.dependencies import (
 )
 from queuety_async.transitions.locking import Rank
 from queuety_async.transitions.steps import cancel_children, close_steps, resume_cancelling
-from queuety_async.transitions.unit import AlarmKind, UnitOfWork
+from queuety_async.transitions.unit import EXPIRED, AlarmKind, UnitOfWork
 
 type Work[T] = Callable[[UnitOfWork], Awaitable[T]]
 
@@ -39,6 +40,8 @@ async def commit_once[T](
             await close_steps(unit)
         await review_gates(unit)
         await unit.write()
+        if unit.order_keys:
+            unit.made_ready |= await pass_turns(tx, unit.order_keys, unit.turns_ended, unit.now)
         return answer, unit
 
     answer, unit = await database.storage.write(procedure, turn)
@@ -76,6 +79,12 @@ async def commit_fully[T](database: Database, work: Work[T], turn: Turn | None =
 async def handle_due(unit: UnitOfWork) -> bool:
     """Act on a batch of what has fallen due. Return True if there may be more."""
     unit.locks.next(Rank.OTHER_JOBS)
+    pending = among("status", [JobStatus.PENDING.value])
+    expired = await unit.tx.load(
+        at_most("expires_at", unit.now), pending, limit=_DUE_BATCH, if_locked=IfLocked.SKIP
+    )
+    for job in unit.track(expired):
+        unit.cancel(job, EXPIRED)
     due = unit.track(await unit.tx.due(_DUE_BATCH))
     for job in due:
         unit.requeue(job, Stage.SCHEDULED if job.blockers else Stage.READY)
@@ -85,4 +94,4 @@ async def handle_due(unit: UnitOfWork) -> bool:
     alarms = await unit.tx.take(Alarm, rung, limit=_ALARM_BATCH, if_locked=IfLocked.SKIP)
     await resume_following(unit, [int(a.subject) for a in alarms if a.kind == AlarmKind.DEPENDANTS])
     await resume_cancelling(unit, [int(a.subject) for a in alarms if a.kind == AlarmKind.CHILDREN])
-    return len(due) == _DUE_BATCH or len(alarms) == _ALARM_BATCH
+    return _DUE_BATCH in (len(due), len(expired)) or len(alarms) == _ALARM_BATCH

@@ -1,6 +1,7 @@
 """Who is waiting at the gates under review, and when each gate must be reviewed again."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Self
 
 from queuety_async.limits.decide import Applicant, may_keep, places_kept
@@ -28,6 +29,7 @@ class Lines:
         self._gates = gates
         self._occupied: set[str | None] = set()
         self._paused: set[str] = set()
+        self._fair: set[str | None] = set()  # the gates whose lines have fair keys
         self._turns: defaultdict[int, list[str]] = defaultdict(list)
 
     @classmethod
@@ -41,7 +43,6 @@ class Lines:
         for gate in gates.values():
             gate.has_lapsed = 0
         for job in heads:
-            lines._occupied.add(job.gate)
             if lines._has_lapsed(job):
                 lapsed.add((job.gate, job.queue))  # and so have all that are behind it
                 gates[job.gate or ""].has_lapsed = 1
@@ -62,7 +63,7 @@ class Lines:
             gate = self._gates[kept.gate]
             gate.kept_for, gate.kept_need = job.id, kept.need
 
-    def plan_reviews(self) -> bool:
+    def plan_reviews(self, promoted: Iterable[Waiter]) -> bool:
         """A job's end brings a review by itself, but an expiry or a lapse needs a timer.
 
         Return whether any gate now has one.
@@ -75,6 +76,10 @@ class Lines:
             if name not in self._occupied:
                 gate.parked = min(gate.parked, 0)  # in case rows were deleted by hand
             gate.review_at = self._next_review(gate, by_gate[name])
+        for name in {job.gate or "" for job in promoted if job.gate in self._fair}:
+            # Keys were read in equal shares. If some had fewer jobs, others may have more that fit.
+            if len(jobs := by_gate[name]) < MAX_DEPTH and all(j.stage == Stage.READY for j in jobs):
+                self._gates[name].review_at = self._unit.now
         return any(gate.review_at is not None for gate in self._gates.values())
 
     def _next_review(self, gate: Gate, jobs: list[Waiter]) -> float | None:
@@ -92,11 +97,29 @@ class Lines:
         """Read as many of each line as could fit, and one more, which may be keeping room."""
         unit, depths = self._unit, {}
         for name, gate in self._gates.items():
-            counts_starts = gate.capacity and not name.startswith(("snooze:", "failures:"))
-            room = max(gate.capacity - gate.used, 0) if counts_starts else MAX_DEPTH
+            is_known = gate.capacity or gate.override is not None
+            counts_starts = is_known and not name.startswith(("snooze:", "failures:"))
+            room = max(gate.limit(gate.capacity) - gate.used, 0) if counts_starts else MAX_DEPTH
             depths[name] = min(room, MAX_DEPTH) + 1 + unit.left_line[name]
         stored = await unit.tx.heads(depths)
-        return [job for head in stored if (job := unit.jobs.get(head.id, head)).gate == head.gate]
+        self._fair = {head.gate for head in stored if head.fair_key is not None}
+        if fair := [gate for name, gate in self._gates.items() if name in self._fair]:
+            stored = [head for head in stored if head.gate not in self._fair]
+            stored += await unit.tx.heads_in_turns(fair, depths)
+        jobs = [job for head in stored if (job := unit.jobs.get(head.id, head)).gate == head.gate]
+        jobs += unit.snoozed
+        self._occupied.update(job.gate for job in jobs)
+        return self._with_claims_on_room(jobs) if fair else jobs
+
+    def _with_claims_on_room(self, jobs: list[Waiter]) -> list[Waiter]:
+        """In a fair line, one that its dispatch left ready has had no turn, and keeps no room."""
+        fair = [job for job in jobs if job.gate in self._fair]
+        promoted = [j for j in fair if j.stage == Stage.READY and (j.promoted_at or 0) > j.due_at]
+        counts = Counter((job.gate, job.queue) for job in promoted)
+        parked = [
+            j for j in fair if j.stage == Stage.PARKED and counts[j.gate, j.queue] < MAX_DEPTH
+        ]
+        return [*(job for job in jobs if job.gate not in self._fair), *promoted, *parked]
 
     async def _keepers(self) -> dict[int, JobState]:
         unit = self._unit

@@ -12,6 +12,7 @@ class Rank(IntEnum):
     WORKFLOWS = 2
     OTHER_JOBS = 3  # dependants and waiting workflows, or the job that an operator names
     GATES = 4  # an exchange also locks its jobs first, and its gates last
+    # Order keys come after all of these, and are locked by `pass_turns`.
 
 
 class LockOrder:

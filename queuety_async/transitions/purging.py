@@ -9,10 +9,13 @@ from queuety_async.storage.protocol import Transaction, Turn
 from queuety_async.storage.records import (
     Alias,
     Failure,
+    IfLocked,
+    Key,
     Link,
     Notice,
     ProgressReport,
     Signal,
+    Spend,
     Step,
     SupersededStep,
     WorkflowRow,
@@ -47,8 +50,9 @@ async def forget(unit: UnitOfWork, jobs: Sequence[JobSummary]) -> None:
     await unit.tx.erase(ids)
     for job in jobs:
         unit.count(job.queue, job.handler, job.status, -1)
-    for kind in (Failure, ProgressReport, Link, Notice, Alias):
+    for kind in (Failure, ProgressReport, Link, Notice, Alias, Spend):
         await unit.tx.take(kind, among("job_id", ids))
+    await unit.tx.take(Key, among("job_id", ids), if_locked=IfLocked.FAIL)
     await unit.tx.take(Link, among("needs_id", ids), among("broken", [1]))
     await unit.tx.take(WorkflowRow, among("id", ids))
     for kind_of_workflow in (Step, SupersededStep, Signal):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from queuety_async.definitions.outcome import OutcomeKind
 from queuety_async.errors import InvalidJob
@@ -22,7 +23,7 @@ from queuety_async.transitions.reports import (
     Suspended,
 )
 from queuety_async.transitions.steps import open_steps
-from queuety_async.transitions.unit import NOBODY, UnitOfWork
+from queuety_async.transitions.unit import EXPIRED, NOBODY, UnitOfWork
 from queuety_async.transitions.worker_info import WorkerInfo, live_workers
 
 
@@ -64,11 +65,7 @@ async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Repo
                 if job.id in unit.endings and report.failed_step is not None:
                     failed_steps[job.id] = report.failed_step
             case Snoozed():
-                unit.refund(job)
-                job.snoozes += 1
-                unit.requeue(job, Stage.SCHEDULED, unit.now + report.duration)
-                if report.key is not None:
-                    unit.charges.append(demands.snooze(report.key, report.duration))
+                _snooze(unit, job, report)
             case Suspended():
                 unit.refund(job)
                 suspended.append((job, report.step))
@@ -91,6 +88,8 @@ def release(unit: UnitOfWork, job: JobState) -> None:
 def _apply(unit: UnitOfWork, job: JobState, request: StartRequest, findings: Findings) -> None:
     if job.status == JobStatus.PROCESSING:  # it was admitted, and the answer was lost
         unit.admitted[job.id] = job
+    elif unit.has_expired(job):
+        unit.cancel(job, EXPIRED)
     elif reason := demands.never_fits(request.demands):
         _bury_unstarted(unit, job, reason)
     else:
@@ -112,6 +111,19 @@ def _fail(unit: UnitOfWork, job: JobState, failure: Failed, worker_id: int) -> N
     else:
         unit.leave_line(job)
         unit.requeue(job, Stage.SCHEDULED, unit.now + failure.retry_in)
+
+
+def _snooze(unit: UnitOfWork, job: JobState, report: Snoozed) -> None:
+    unit.refund(job)
+    job.snoozes += 1
+    if report.key is None:
+        return unit.requeue(job, Stage.SCHEDULED, unit.now + report.duration)
+    # It waits in the snooze's line with the others, so that releasing the snooze frees it too.
+    unit.charges.append(snooze := demands.snooze(report.key, report.duration))
+    unit.park(job, replace(snooze, units=0))
+    job.due_at = unit.now
+    unit.parked[snooze.gate] += 1
+    unit.snoozed.append(job)
 
 
 def _decline(

@@ -8,6 +8,7 @@ from queuety_async.errors import Contended, InvalidState
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, JobSummary, Stage
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Link, Step, SupersededStep, WorkflowRow, among, at_least
+from queuety_async.transitions.ordering import rejoin_order, without_overlap
 from queuety_async.transitions.steps import latest_step, wait_on
 from queuety_async.transitions.unit import UnitOfWork
 
@@ -42,7 +43,8 @@ async def revive_from(unit: UnitOfWork, workflow: JobSummary, first_step: int) -
             f"workflow {flow.id} has not reached step {first_step}: "
             f"from_step may be 1 to {flow.steps + 1}"
         )
-    job = (await _restore(unit, [workflow]))[flow.id]
+    if (job := (await _restore(unit, [workflow])).get(flow.id)) is None:
+        return
     flow.failed_step = None
     if first_step > flow.steps:
         return await _resume(unit, job, flow)
@@ -100,7 +102,7 @@ async def _has_effects(tx: Transaction, step: Step) -> bool:
 
 
 async def _restore(unit: UnitOfWork, ended: Sequence[JobSummary]) -> dict[int, JobState]:
-    if not ended:
+    if not (ended := await without_overlap(unit, ended)):
         return {}
     await unit.tx.restore(ids := [summary.id for summary in ended])
     jobs = await unit.load(ids)
@@ -109,6 +111,7 @@ async def _restore(unit: UnitOfWork, ended: Sequence[JobSummary]) -> dict[int, J
         unit.count(summary.queue, summary.handler, summary.status, -1)
         unit.count(summary.queue, summary.handler, JobStatus.PENDING, +1)
     await _mend_links(unit, jobs)
+    await rejoin_order(unit, jobs.values())
     return jobs
 
 

@@ -155,7 +155,8 @@ async def _timer_step(unit: UnitOfWork, job: JobState, request: StepRequest) -> 
 async def _checked_child_steps(unit: UnitOfWork, job: JobState, request: StepRequest) -> list[Step]:
     """A refusal is recorded like a result, so that every replay meets it."""
     try:
-        return _child_steps(job, request, await enqueue(unit.tx, request.children))
+        ids = await enqueue(unit.tx, request.children, order_keys=unit.order_keys)
+        return _child_steps(job, request, ids)
     except (BudgetExceeded, JobNotFound) as error:
         step = Step(job.id, request.number, 0, request.kind.value, request.children[0].job.handler)
         step.status, step.note = OVER_BUDGET, str(error)

@@ -7,13 +7,15 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
-from queuety_async.definitions.options import read_options_leniently
+from queuety_async.definitions.options import collected_field, read_options_leniently
 from queuety_async.definitions.outcome import OutcomeKind
+from queuety_async.inserts.parts import join_parts
 from queuety_async.limits.demands import Demand, is_limit, read_holds
 from queuety_async.storage.jobs import Ending, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import TIMERS, Transaction
 from queuety_async.storage.records import (
     Alarm,
+    Charge,
     Failure,
     IfLocked,
     Notice,
@@ -28,6 +30,9 @@ from queuety_async.transitions.reports import ErrorText
 MAX_ERRORS = 100
 NOBODY = 0
 DELETED = "deleted"
+EXPIRED = "expired"
+
+_COLLECTING = (Stage.SCHEDULED.value, Stage.ORDERED.value)
 
 
 class AlarmKind(StrEnum):
@@ -72,7 +77,12 @@ class UnitOfWork:
         self.applicants: dict[int, tuple[Sequence[Demand], int]] = {}
         self.came_from: dict[int, str] = {}  # the gate that an applicant was promoted at
 
+        self.snoozed: list[JobState] = []  # parked, but not yet stored in their lines
+        self.corrections: list[Charge] = []  # of earlier charges, up or down
+        self.order_keys: set[str] = set()  # whose turns may have to be passed
+        self.turns_ended: set[int] = set()
         # For the caller.
+        self.overrides: dict[str, int] = {}
         self.admitted: dict[int, JobState] = {}
         self.unfinished_parents: dict[int, str] = {}
         self.unfinished_workflows: list[int] = []  # cancelled, with children still to cancel
@@ -128,6 +138,12 @@ class UnitOfWork:
             job.due_at = due_at
         is_due = stage is Stage.SCHEDULED and job.due_at <= self.now and not job.blockers
         job.stage = Stage.READY.value if is_due else stage.value
+        if stage is Stage.ORDERED and job.order_key is not None:
+            self.order_keys.add(job.order_key)
+
+    def park(self, job: JobState, demand: Demand) -> None:
+        self.requeue(job, Stage.PARKED)
+        job.gate, job.need, job.gated = demand.gate, demand.need, True
 
     def refund(self, job: JobState) -> None:
         if job.status == JobStatus.PROCESSING:
@@ -159,6 +175,18 @@ class UnitOfWork:
             self.ended_parents[job.id] = status
         if job.watched and job.parent_id is not None:
             self.ended_children.append(ending)
+        if job.order_key is not None:
+            is_buried = status == JobStatus.BURIED
+            if not is_buried or read_options_leniently(job.options).on_burial == "skip":
+                self.end_turn(job.id, job.order_key)
+
+    def end_turn(self, job_id: int, order_key: str) -> None:
+        """Let the next job of its key go on, if this one has the turn."""
+        self.turns_ended.add(job_id)
+        self.order_keys.add(order_key)
+
+    def has_expired(self, job: JobState) -> bool:
+        return job.expires_at is not None and job.expires_at <= self.now
 
     async def discard(self, jobs: Sequence[JobState]) -> None:
         """Delete pending jobs, as if they had never been dispatched."""
@@ -212,11 +240,14 @@ class UnitOfWork:
         self.made_ready = True
 
     async def write(self) -> None:
-        changed, moves = [], []
+        changed, moves, collected = [], [], []
         for job in self.jobs.values():
             before = self._as_loaded[job.id]
             if job.status != before.status:
                 moves.append((job.queue, job.handler, before.status, job.status))
+            stops_waiting = job.stage != before.stage or job.id in self.endings
+            if before.stage in _COLLECTING and stops_waiting and collected_field(job.options):
+                collected.append(job.id)
             if job.id in self.endings:
                 continue
             if job != before:
@@ -229,6 +260,7 @@ class UnitOfWork:
         for (queue, handler, left, entered), count in Counter(moves).items():
             self.count(queue, handler, left, -count)
             self.count(queue, handler, entered, count)
+        await join_parts(self.tx, collected)
         if changed:
             await self.tx.save(changed)
         if self.endings:

@@ -39,6 +39,8 @@ async def run_now(unit: UnitOfWork, job: JobState) -> None:
     step = await _open_step(unit, job)
     if step is not None and step.kind == StepKind.SIGNAL:
         raise InvalidState(f"job {job.id} waits for the signal {step.name!r}: send it that")
+    if job.stage == Stage.ORDERED:
+        raise InvalidState(f"job {job.id} waits for the earlier jobs of its order key")
     if job.stage == Stage.WAITING:
         raise InvalidState(f"job {job.id} waits for other jobs, so it cannot run now")
     if job.stage == Stage.SCHEDULED:

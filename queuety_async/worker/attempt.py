@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context
 from enum import IntEnum
 from typing import Any
@@ -18,14 +18,17 @@ from queuety_async.definitions.options import NO_OPTIONS, read_options, read_opt
 from queuety_async.definitions.policy import Tries, observers, resolve
 from queuety_async.errors import InvalidState, StorageUnavailable
 from queuety_async.jobs.running import RunningJob
+from queuety_async.limits.demands import rates_of
 from queuety_async.runtime import Database, Runtime
 from queuety_async.runtime.context import CURRENT_JOB
 from queuety_async.storage.jobs import ClaimedJob
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import ProgressReport, Tally
+from queuety_async.storage.records import ProgressReport, Spend, Tally
+from queuety_async.transitions.spending import Usage, record_usage
 from queuety_async.worker.service import log
 
 _UNCANCELLABLE_AFTER = 5.0
+_CHARGE_AGAIN_AFTER = 0.25
 
 
 class Interruption(IntEnum):
@@ -41,6 +44,8 @@ class Attempt(RunningJob):
     task: asyncio.Task[None] | None = None
     context: Context | None = None
     scope: HandlerScope | None = None  # while its handler runs
+    overrides: Mapping[str, int] | None = None  # of the limits that admitted it
+    takes_limits = True
     prepared = False
     has_vacated = False
     is_stuck = False  # it was cancelled a while ago, and runs on
@@ -144,11 +149,32 @@ class Attempt(RunningJob):
 
         await self.runtime.transact(connection, complete)
 
+    async def _record_charge(self, database: Database, units: int, key: str | None) -> None:
+        spend = Spend(self.id, key or "", self.row.due_at + self.row.waited, units)
+        if key is not None:
+            usage = Usage(spend, rates_of(self.policy.demands, key))
+        elif (asked := read_options(self.row.options)).budgets:
+            estimate = self.policy.cost if asked.estimate is None else asked.estimate
+            usage = Usage(spend, (), asked.budgets, estimate)
+        else:
+            return
+        while True:
+            try:
+                await asyncio.shield(database.submit(record_usage, usage))
+                return
+            except StorageUnavailable:  # failing the attempt would only spend it all again
+                await asyncio.sleep(_CHARGE_AGAIN_AFTER)
+
     async def _record_progress(self, database: Database, report: ProgressReport) -> None:
         if self.connection is not None and database.storage.single_writer:
             self.unwritten_progress = report  # its own transaction has the only write lock
         elif self.interruption is None:
             try:
-                await database.progress.submit([report])
+                await database.submit(_write_progress, report)
             except StorageUnavailable as error:
                 log.debug("progress was not recorded: %s", error, extra=self.log_fields)
+
+
+async def _write_progress(database: Database, reports: Sequence[ProgressReport]) -> None:
+    latest = {report.job_id: report for report in reports}
+    await database.write(lambda tx: tx.put([latest[id] for id in sorted(latest)]))

@@ -104,6 +104,7 @@ class Completer(Service):
             if isinstance(report, StartRequest) and (job := unit.admitted.get(report.job_id)):
                 attempt.row.attempts = job.attempts
                 attempt.row.watched = job.watched
+                attempt.overrides = unit.overrides
                 self._routes.admitted(attempt)
             else:
                 written.append(attempt)

@@ -59,7 +59,7 @@ class Fetcher(Service):
         share = -(-slots.concurrency // database.storage.lanes)
         self._full_batch = min(max(share, _MIN_BATCH), _MAX_BATCH)
         self._batch = self._full_batch
-        self._bookmark: tuple[str, int, int] | None = None
+        self._bookmark: tuple[str, int, dict[str, int]] | None = None
         self._bookmark_expires = 0.0
         self._avoided: dict[str, float] = {}
         self._resolving = asyncio.Lock()
@@ -237,9 +237,8 @@ class Fetcher(Service):
         self.claimed += len(jobs)
         self._routes.claimed(jobs, claim)
         if jobs and (len(jobs) == claim.limit or _payload_bytes(jobs) >= claim.max_bytes):
-            last = jobs[-1]
             if self._bookmark_expires:
-                self._bookmark = (last.queue, last.priority, last.id)
+                self._bookmark = _bookmark_after(jobs)
             self._maybe_ready = True
         elif claim.limit:
             self._bookmark = None
@@ -260,6 +259,12 @@ class Fetcher(Service):
                 held = {(attempt.id, attempt.token) for attempt in self._slots.held}
                 await self._member.resolve_doubt(held)
                 self.rewind()
+
+
+def _bookmark_after(jobs: Sequence[ClaimedJob]) -> tuple[str, int, dict[str, int]]:
+    queue, priority = jobs[-1].queue, jobs[-1].priority
+    marks = {j.fair_key or "": j.id for j in jobs if j.priority == priority and j.queue == queue}
+    return queue, priority, marks
 
 
 def _payload_bytes(jobs: Iterable[ClaimedJob]) -> int:

@@ -3,6 +3,7 @@
 It also polls, so that a lost wake-up delays a job by one `poll_interval` at most.
 """
 
+import math
 from typing import NamedTuple
 
 from queuety_async.limits.demands import UNRESOLVED
@@ -22,6 +23,7 @@ from queuety_async.worker.stager import Stager
 class _View(NamedTuple):
     now: float
     next_due: float | None
+    next_saved_tick: float | None
     gates: list[Gate]  # whose reviews are due
     has_unresolved: bool
     notices: list[Notice]
@@ -51,7 +53,8 @@ class Poller(Service):
         self._notices = notices
         self._scheduler = scheduler
         self._queues: set[str] = set()  # what "*" stands for
-        self._next_poll = self._rested = self._last_now = 0.0
+        self._next_poll = self._rested = 0.0
+        self._last_now = math.inf
 
     def hear(self, topic: str) -> None:
         if topic in (TIMERS, ANYTHING):
@@ -79,12 +82,13 @@ class Poller(Service):
             self._promoter.review((gate.name for gate in view.gates), timed=True)
         if view.has_unresolved:
             self._stager.something_is_unresolved()
-        if view.now < self._last_now:  # the clock has stepped back
+        if view.now < self._last_now:  # the clock has stepped back, perhaps before our start
             self._scheduler.wake()
         self._last_now = view.now
         for due_at, act in (
             (view.next_due, self._stager.something_is_due),
             (self._scheduler.next_tick, self._scheduler.wake),
+            (view.next_saved_tick, self._scheduler.wake),
         ):
             if due_at is not None and due_at <= view.now:
                 act()
@@ -103,4 +107,5 @@ class Poller(Service):
         now, gates = await tx.now(), []
         if next_due is not None and next_due <= now:
             gates = await tx.find(Gate, at_most("review_at", now), limit=GATES_AT_ONCE)
-        return _View(now, next_due, gates, bool(unresolved), notices, queues)
+        next_tick = await self._scheduler.next_saved_tick(tx)
+        return _View(now, next_due, next_tick, gates, bool(unresolved), notices, queues)

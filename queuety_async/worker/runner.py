@@ -123,4 +123,4 @@ class Runner:
             if policy.layers
             else partial(handle, attempt)
         )
-        return await self._semaphores.run(policy.demands, work)
+        return await self._semaphores.run(policy.demands, attempt.overrides, work)

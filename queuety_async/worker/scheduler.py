@@ -1,13 +1,19 @@
-"""Enqueues the ticks of the app's schedules. Every worker tries, and one succeeds."""
+"""Enqueues the ticks of the app's schedules and of saved ones. Every worker tries."""
 
 from functools import partial
 
 from queuety_async.runtime import Database, Runtime
+from queuety_async.schedules.saved import enqueue_ticks
 from queuety_async.schedules.schedule import draft_tick, enqueue_tick, is_ahead, register, rewind
 from queuety_async.storage.protocol import Transaction, Turn
-from queuety_async.storage.records import ScheduleRow, among
+from queuety_async.storage.records import Record, SavedSchedule, ScheduleRow, among, at_least
 from queuety_async.worker.routes import Routes
 from queuety_async.worker.service import Service, log
+
+
+class _NextTick(Record):
+    TABLE = SavedSchedule.TABLE
+    due_at: float
 
 
 class Scheduler(Service):
@@ -30,8 +36,23 @@ class Scheduler(Service):
     def stop(self) -> None:
         self._active = False
 
+    async def next_saved_tick(self, tx: Transaction) -> float | None:
+        found = await tx.find(_NextTick, at_least("due_at", 0), limit=1) if self._active else []
+        return found[0].due_at if found else None
+
     async def step(self) -> None:
-        if not self._active or not (schedules := dict(self._runtime.schedules)):
+        if self._active:
+            await self._tick_declared()
+            await self._tick_saved()
+            self._routes.timers_changed()
+
+    async def _tick_saved(self) -> None:
+        work = partial(enqueue_ticks, until=await self._database.read(lambda tx: tx.now()))
+        while await self._database.write(work, Turn.SCHEDULES) and self._active:
+            pass
+
+    async def _tick_declared(self) -> None:
+        if not (schedules := dict(self._runtime.schedules)):
             return
         if new := {name: schedules[name] for name in schedules.keys() - self._registered}:
             await self._database.write(partial(register, schedules=new), Turn.SCHEDULES)
@@ -57,7 +78,6 @@ class Scheduler(Service):
             work = partial(enqueue_tick, schedule=schedule, tick=tick, draft=draft)
             await self._database.write(work, Turn.SCHEDULES)
         self._next_tick = min(upcoming, default=None)
-        self._routes.timers_changed()
 
     async def _rows(self, tx: Transaction) -> tuple[float, list[ScheduleRow]]:
         return await tx.now(), await tx.find(ScheduleRow, among("name", self._registered))

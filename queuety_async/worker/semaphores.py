@@ -5,8 +5,10 @@ database forget a job that is still running here.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from queuety_async.limits.demands import Demand, is_group_slot
 
@@ -18,9 +20,13 @@ class GroupSemaphores:
         self._semaphores: dict[Demand, asyncio.Semaphore] = {}
         self._users: dict[Demand, int] = {}
 
-    def run(self, demands: Sequence[Demand], work: Work) -> Awaitable[Any]:
+    def run(
+        self, demands: Sequence[Demand], overrides: Mapping[str, int] | None, work: Work
+    ) -> Awaitable[Any]:
         """Call `work` within the groups among these demands, taken in one order by every job."""
         groups = [demand for demand in demands if is_group_slot(demand)]
+        if overrides:
+            groups = [replace(g, limit=overrides.get(g.gate, g.limit)) for g in groups]
         if len(groups) > 1:
             groups.sort(key=lambda demand: demand.gate)
         return self._within(groups, work) if groups else work()

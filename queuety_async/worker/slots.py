@@ -63,7 +63,7 @@ class Slots:
             if self._saving_up_for or self._units + cost > self.cost_budget:
                 self._saving_up_for = self._saving_up_for or cost
                 return False
-            attempt.cost = self._last_cost = cost
+            attempt.cost, self._last_cost = cost, max(cost, 1)
             self._units += cost
         return True
 

@@ -167,8 +167,10 @@ class Replay:
         drafts, runtime = [], self.job.runtime
         with ExitStack() as hooks:
             for request in requests:
-                if request.unique:
-                    raise InvalidJob("a step cannot be unique(): it runs once as it is")
+                if request.rule:
+                    raise InvalidJob(
+                        f"a step cannot be {request.rule.option}(): it runs once as it is"
+                    )
                 request.watched = request.stored_options().step = True
                 if request.definition is not None:
                     request.definition.results.check()

@@ -2,10 +2,10 @@
 
 import pytest
 
-from queuety_async.admin.overview import limits
+from queuety_async.admin.limits import limits
 from queuety_async.storage.backends import storage_for
 from queuety_async.storage.jobs import Admissions, Ending, GateUse, JobQuery, Start
-from queuety_async.storage.records import Charge, Link, among
+from queuety_async.storage.records import Charge, Gate, Link, among
 from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
 from queuety_async.testing.conformance.fixtures import WORKER, claim, enlist, job, twins
 
@@ -27,7 +27,7 @@ async def hot_calls(storage):
         states = await tx.load(among("id", [parent]))
         await tx.due(10)
         await tx.held_by(WORKER)
-        await tx.lock_gates(["gate 1", "rate"])
+        await tx.lock_or_create(Gate, ["gate 1", "rate"])
         await tx.expire_charges(["rate"], await tx.now(), 100)
         await tx.heads({"gate 1": 3})
         await tx.take(Link, among("needs_id", [parent]), among("broken", [0]), limit=100)

@@ -143,7 +143,7 @@ def test_a_limit_in_the_workers_code_binds_jobs_sent_without_it(cli, queue):
     assert cli("flush", *APP, *JSON).json == {"attempts": 1, "pending": 2, "buried": 0}
     (limit,) = cli("limits", *JSON).json
     assert (limit["used"], limit["capacity"], limit["held_jobs"]) == (1, 1, 2)
-    assert cli("limits").out.split()[-3:] == ["1", "1", "2"]
+    assert cli("limits").row("rate:3600:limited")[1:4] == ["1", "1", "2"]
 
 
 @sqlite_only

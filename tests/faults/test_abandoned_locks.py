@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from queuety_async.storage.records import Gate
 from tests.support.proxy import Proxy
 from tests.support.queues import Database, eventually
 
@@ -20,7 +21,7 @@ async def test_a_process_that_vanishes_in_a_transaction_holds_nobody_up(
     loop = asyncio.get_running_loop()
 
     async def vanish(tx):
-        await tx.lock_gates(["group:one"])
+        await tx.lock_or_create(Gate, ["group:one"])
         if preparing:  # the server now waits for the rest, and does not count that as idling
             await tx.session.connection.prepare("select $1::integer")
         loop.call_soon_threadsafe(proxy.silence)

@@ -62,7 +62,10 @@ async def run_now(app: Queuety, job_id: int) -> None:
 @job_id_argument
 @on_existing_queue
 async def cancel(app: Queuety, job_id: int) -> None:
-    """Cancel a pending or running job, and all that waits on it."""
+    """Cancel a pending or running job, and all that waits on it.
+
+    A buried job can be cancelled if it holds up its order key.
+    """
     await app.cancel(job_id)
     report(f"Cancelled job {job_id}.")
 

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from queuety_cli.text import inert
 
@@ -25,18 +26,27 @@ format_option = click.option(
 )
 
 
-def command(name: str, example: str) -> Callable[[Callback], click.Command]:
-    """A command whose function gets the `Target` first."""
+def command(
+    name: str, example: str, *subcommands: click.Command
+) -> Callable[[Callback], click.Command]:
+    """A command whose function gets the `Target` first. It runs unless a subcommand is named."""
 
     def define(function: Callback) -> click.Command:
         @wraps(function)
         def aimed(app: str | None, database: str | None, **options: Any) -> None:
             from queuety_cli.target import Target
 
-            function(Target.of(app, database), **options)
+            context = click.get_current_context()
+            if context.invoked_subcommand is None:
+                function(Target.of(app, database), **options)
+            elif given := [p.opts[0] for p in context.command.params if _is_typed(context, p)]:
+                raise click.UsageError(f"put {given[0]} after {context.invoked_subcommand!r}")
 
         epilog = f"\b\nExample:\n  queuety-async {name} {example}"
-        defined = click.command(name, epilog=epilog)(aimed)
+        kind: dict[str, Any] = {"epilog": epilog}
+        if subcommands:
+            kind |= {"cls": click.Group, "commands": subcommands, "invoke_without_command": True}
+        defined: click.Command = click.command(name.split()[-1], **kind)(aimed)
         defined.params += [
             click.Option(
                 ["--app"],
@@ -54,6 +64,10 @@ def command(name: str, example: str) -> Callable[[Callback], click.Command]:
         return defined
 
     return define
+
+
+def _is_typed(context: click.Context, option: click.Parameter) -> bool:
+    return context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
 
 
 def on_existing_queue(function: Callable[..., Awaitable[None]]) -> Callback:

@@ -1,7 +1,5 @@
 """The commands that send something to the queue."""
 
-import re
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -10,44 +8,20 @@ from queuety_cli.commands.common import (
     command,
     format_option,
     job_id_argument,
-    labels,
     on_existing_queue,
     report,
 )
-from queuety_cli.payloads import BadJson, parse_json, parse_payload
+from queuety_cli.commands.job_options import explaining, job_options
+from queuety_cli.payloads import parse_json
 from queuety_cli.text import counted
 
 if TYPE_CHECKING:
     from queuety_async import Queuety
     from queuety_cli.target import Target
 
-_PRIORITIES = ("low", "normal", "high", "urgent")
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def _seconds(text: str) -> float:
-    if found := re.fullmatch(r"(\d*\.?\d+) ?([smhd]?)", text.strip()):
-        return float(found[1]) * _SECONDS[found[2]]
-    raise click.BadParameter(f"{text!r} is not a duration, such as 90, 90s, 15m, 2h or 1d")
-
-
-def _explaining(parse: Callable[[str], object]) -> Callable[[str], object]:
-    """Not every version of click shows the message of a `ValueError`."""
-
-    def convert(text: str) -> object:
-        try:
-            return parse(text)
-        except BadJson as error:
-            raise click.BadParameter(f"it {error}") from None
-
-    return convert
-
 
 @command("dispatch", """resize --payload '{"id": 7}' --queue media --priority high""")
 @click.argument("handler")
-@click.option(
-    "--payload", type=_explaining(parse_payload), metavar="JSON", help="An object (default {})."
-)
 @click.option(
     "--from",
     "source",
@@ -56,18 +30,7 @@ def _explaining(parse: Callable[[str], object]) -> Callable[[str], object]:
     metavar="FILE.jsonl",
     help="One job for each line's payload, all or none of them. '-' is standard input.",
 )
-@click.option("--queue", metavar="NAME", help="Else the handler's, or 'default'.")
-@click.option(
-    "--priority",
-    metavar="PRIORITY",
-    shell_complete=lambda context, option, typed: [p for p in _PRIORITIES if p.startswith(typed)],
-    help="low, normal, high or urgent, or 0 to 3.",
-)
-@click.option("--delay", type=_seconds, metavar="DURATION", help="Seconds, or as 15m, 2h or 1d.")
-@click.option("--max-attempts", type=int, metavar="N", help="Runs in all, the first included.")
-@click.option(
-    "--meta", metavar="KEY=VALUE", multiple=True, callback=labels, help="A label. Repeatable."
-)
+@job_options
 @format_option
 def dispatch(
     target: Target,
@@ -103,7 +66,7 @@ def dispatch(
 @job_id_argument
 @click.argument("name")
 @click.option(
-    "--payload", type=_explaining(parse_json), metavar="JSON", help="Any JSON value (default null)."
+    "--payload", type=explaining(parse_json), metavar="JSON", help="Any JSON value (default null)."
 )
 @click.option(
     "--step",

@@ -102,32 +102,6 @@ async def metrics(app: Queuety, minutes: int, as_json: bool) -> None:
     overview.show_metrics(figures)
 
 
-@command("schedules", "--app myproject.jobs:app")
-@format_option
-@on_existing_queue
-async def schedules(app: Queuety, as_json: bool) -> None:
-    """Show recurring jobs, with their last and next runs."""
-    records = await app.schedules()
-    if as_json:
-        return print_json(records)
-    from queuety_cli.views import overview
-
-    overview.show_schedules(records)
-
-
-@command("limits", "--format json")
-@format_option
-@on_existing_queue
-async def limits(app: Queuety, as_json: bool) -> None:
-    """Show the limits in use, and how many jobs each holds."""
-    records = await app.limits()
-    if as_json:
-        return print_json(records)
-    from queuety_cli.views import overview
-
-    overview.show_limits(records)
-
-
 def _summary(activity: Activity) -> dict[str, float | None]:
     return {
         "count": activity.count,
@@ -141,4 +115,4 @@ def _summary(activity: Activity) -> dict[str, float | None]:
     }
 
 
-COMMANDS = [status, list_jobs, inspect, metrics, schedules, limits]
+COMMANDS = [status, list_jobs, inspect, metrics]

@@ -1,5 +1,6 @@
 """The queue as a whole."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from queuety_async import (
@@ -71,12 +72,12 @@ def show_metrics(metrics: Metrics) -> None:
     table(["handler", ">attempts", ">failed", ">error rate", ">mean", ">p95", ">p95 wait"], rows)
 
 
-def show_schedules(schedules: Sequence[ScheduleRecord]) -> None:
+def show_schedules(schedules: Sequence[ScheduleRecord], *, page_is_full: bool) -> None:
     """A row for each schedule."""
     if not schedules:
         return say("There are no schedules.")
     table(
-        ["name", "handler", "when", "next run", "last run", ">last job"],
+        ["name", "handler", "when", "next run", "last run", ">last job", "from"],
         (
             [
                 schedule.name,
@@ -87,13 +88,19 @@ def show_schedules(schedules: Sequence[ScheduleRecord]) -> None:
                 schedule.next_run if schedule.workers else "not running",
                 schedule.last_run,
                 schedule.last_job_id,
+                "saved" if schedule.saved else "code",
             ]
             for schedule in schedules
         ),
     )
+    if page_is_full:
+        say(f"For more, add --after {shlex.quote(schedules[-1].name)}.", "dim")
     if not all(schedule.workers for schedule in schedules):
         say()
-        say("A schedule runs only while a live worker declares it.", "yellow")
+        say(
+            "A schedule runs only while a live worker declares it, or if saved, while any lives.",
+            "yellow",
+        )
 
 
 def show_limits(limits: Sequence[LimitRecord]) -> None:
@@ -101,8 +108,18 @@ def show_limits(limits: Sequence[LimitRecord]) -> None:
     if not limits:
         return say("No limit is in use.")
     table(
-        ["limit", ">in use", ">capacity", ">jobs held"],
-        ([each.description, each.used, each.capacity, f"{each.held_jobs:,}"] for each in limits),
+        ["limit", ">in use", ">capacity", ">jobs held", "frees at", "set by"],
+        (
+            [
+                limit.name,
+                limit.used,
+                limit.capacity,
+                f"{limit.held_jobs:,}",
+                limit.frees_at,
+                "operator" if limit.overridden else "code",
+            ]
+            for limit in limits
+        ),
     )
 
 

@@ -22,7 +22,7 @@ async def admit(
 
 
 async def gate(storage: Storage, name: str) -> Gate:
-    return (await storage.write(lambda tx: tx.lock_gates([name])))[0]
+    return (await storage.write(lambda tx: tx.lock_or_create(Gate, [name])))[0]
 
 
 class Admitting:

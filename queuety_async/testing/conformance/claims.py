@@ -53,7 +53,7 @@ class Claims:
         elsewhere, high, low, mark, newer = await storage.enqueue(
             [job(queue="a"), job(priority=2), job(), job(priority=1), job(priority=1)]
         )
-        taken = await take_ids(storage, queues=["a", "q"], bookmark=("q", 1, mark))
+        taken = await take_ids(storage, queues=["a", "q"], bookmark=("q", 1, {"": mark}))
         assert [job_id for job_id in taken if job_id != mark] == [elsewhere, high, newer, low]
 
     async def test_a_claim_needs_a_lease_of_its_epoch(self, storage: Storage) -> None:

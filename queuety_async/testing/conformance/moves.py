@@ -75,7 +75,7 @@ class Moves:
 
     async def test_locking_a_gate_creates_it_if_need_be(self, storage: Storage) -> None:
         await storage.write(lambda tx: tx.put([Gate("a", used=2)]))
-        locked = await storage.write(lambda tx: tx.lock_gates(["b", "a"]))
+        locked = await storage.write(lambda tx: tx.lock_or_create(Gate, ["b", "a"]))
         assert sorted(locked, key=str) == [Gate("a", used=2), Gate("b")]
 
     async def test_charges_expire_oldest_first_and_stop_counting(self, storage: Storage) -> None:

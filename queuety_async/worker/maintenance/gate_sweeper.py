@@ -2,7 +2,7 @@
 
 from queuety_async.runtime import Database
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Gate, IfLocked, LineTally, among, at_most
+from queuety_async.storage.records import Gate, IfLocked, LineTally, among, at_most, is_null
 from queuety_async.transitions.commit import commit
 from queuety_async.transitions.unit import UnitOfWork
 from queuety_async.worker.routes import Routes
@@ -38,6 +38,7 @@ async def sweep(database: Database, routes: Routes) -> None:
 async def delete_unused(database: Database) -> None:
     async def delete(tx: Transaction) -> int:
         unused = [among(column, [0]) for column in ("used", "parked", "has_line")]
+        unused.append(is_null("override"))
         return len(await tx.take(Gate, *unused, limit=_DELETED_AT_ONCE, if_locked=IfLocked.SKIP))
 
     while await database.write(delete) == _DELETED_AT_ONCE:

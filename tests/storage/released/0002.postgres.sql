@@ -23,6 +23,7 @@ begin
     started := array(
         select id from "released_sample".jobs
         where id = any(start_ids) and worker_id = worker and status = 'pending'
+            and (expires_at is null or expires_at > (select now from "released_sample".clock))
         for no key update skip locked
     );
     if cardinality(names) > 0 then
@@ -39,7 +40,8 @@ begin
         ), closed as (
             select i from uses group by i
             having max(units) >= 0 and (
-                select used + sum(units)::bigint + (max(units) = 0)::integer > limits[i]
+                select used + sum(units)::bigint + (max(units) = 0)::integer
+                        > least(limits[i], override)
                     or has_line = 1 and newcomers[i] or has_lapsed = 1
                 from "released_sample".gates where name = names[i]
             )
@@ -93,7 +95,7 @@ begin
     end if;
 end $$;
 
-CREATE FUNCTION released_sample.exchange(done_ids bigint[], results text[], worker bigint, worker_epoch integer, claim_token bigint, wanted integer, queues text[], plain text[], budgeted text[], avoid text[], max_crashes integer, mark_queue text, mark_priority integer, mark_id bigint, max_bytes bigint, sweeps boolean, start_ids bigint[], tries integer[], start_holds text[], names text[], limits bigint[], windows double precision[], newcomers boolean[], bring_lines boolean[], use_jobs bigint[], use_gates integer[], use_units bigint[]) RETURNS TABLE(id bigint, handler text, queue text, priority smallint, payload text, started boolean, attempts integer, due_at double precision, waited double precision, watched boolean, crashes integer, snoozes integer, options text, meta text, gate text, need text, promoted boolean)
+CREATE FUNCTION released_sample.exchange(done_ids bigint[], results text[], worker bigint, worker_epoch integer, claim_token bigint, wanted integer, queues text[], plain text[], budgeted text[], avoid text[], max_crashes integer, mark_queue text, mark_priority integer, mark_id bigint, marks jsonb, max_bytes bigint, sweeps boolean, start_ids bigint[], tries integer[], start_holds text[], names text[], limits bigint[], windows double precision[], newcomers boolean[], bring_lines boolean[], use_jobs bigint[], use_gates integer[], use_units bigint[]) RETURNS TABLE(id bigint, handler text, queue text, priority smallint, payload text, started boolean, attempts integer, due_at double precision, waited double precision, watched boolean, crashes integer, snoozes integer, options text, meta text, gate text, need text, promoted boolean, fair_key text, created_at double precision)
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -111,6 +113,8 @@ declare
     to_review text[];
     paused text[];
     picked tid[] := '{}';
+    fair_queues text[];
+    turns bigint[];
     source text;
     from_rank integer;
     from_id bigint;
@@ -118,8 +122,14 @@ begin
     -- Whoever takes this worker's jobs away takes this lock first, so no claim slips past.
     perform pg_advisory_xact_lock_shared(worker);
     select now, array(select queue from "released_sample".pauses),
-        exists (select from "released_sample".workers where id = worker and epoch = worker_epoch)
-    into moment, paused, may_claim from "released_sample".clock;
+        exists (select from "released_sample".workers where id = worker and epoch = worker_epoch),
+        array(
+            select name from unnest(queues) as name, lateral (
+                select from "released_sample".jobs where stage = 'ready' and fair_key is not null and queue = name
+                order by -priority desc, fair_key desc, id desc limit 1
+            ) as job
+        )
+    into moment, paused, may_claim, fair_queues from "released_sample".clock;
 
     if cardinality(done_ids) > 0 then
         with done as (
@@ -158,8 +168,23 @@ begin
         ));
     end if;
 
+    if wanted > 0 and fair_queues <> '{}' then
+        -- Claims take turns too, or two would serve the same keys.
+        perform pg_advisory_xact_lock(hashtext('"released_sample".rounds'), lock)
+        from (select hashtext(unnest(fair_queues)) as lock order by 1) as locks;
+    end if;
+
     foreach source in array case when wanted > 0 and may_claim then queues else '{}' end loop
         continue when source = any(paused);
+        if source = any(fair_queues) then
+            select * into picked, turns from "released_sample".pick_in_turns(
+                source, wanted, avoid, max_crashes,
+                case when source = mark_queue then mark_priority end,
+                coalesce(marks, jsonb_build_object('', coalesce(mark_id, 0))), picked, turns
+            );
+            exit when cardinality(picked) = wanted;
+            continue;
+        end if;
         from_rank := -32768;
         from_id := 0;
         if source = mark_queue then
@@ -168,7 +193,7 @@ begin
             from_id := mark_id;
             picked := picked || array(
                 select ctid from "released_sample".jobs
-                where stage = 'ready' and queue = source and -priority < from_rank
+                where stage = 'ready' and fair_key is null and queue = source and -priority < from_rank
                     and worker_id is null and crashes <= max_crashes and handler <> all(avoid)
                 order by -priority, id limit wanted - cardinality(picked)
                 for update skip locked
@@ -176,7 +201,8 @@ begin
         end if;
         picked := picked || array(
             select ctid from "released_sample".jobs
-            where stage = 'ready' and queue = source and (-priority, id) > (from_rank, from_id)
+            where stage = 'ready' and fair_key is null and queue = source
+                and (-priority, id) > (from_rank, from_id)
                 and worker_id is null and crashes <= max_crashes and handler <> all(avoid)
             order by -priority, id limit wanted - cardinality(picked)
             for update skip locked
@@ -196,6 +222,14 @@ begin
         );
     end if;
 
+    if turns is not null then
+        insert into "released_sample".rounds
+        select distinct on (queue, priority) queue, priority, coalesce(fair_key, '') from "released_sample".jobs
+        where ctid = any(picked) and queue = any(fair_queues)
+        order by queue, priority, array_position(turns, id) desc
+        on conflict (queue, priority) do update set last_key = excluded.last_key;
+    end if;
+
     if cardinality(picked) > 0 then
         return query
         with claimed as (
@@ -207,12 +241,13 @@ begin
                         attempts + starts::integer, case when starts then moment else started_at end
                     from (
                         select handler = any(plain) and queue <> all(budgeted) and not gated
-                            as starts
+                            and (expires_at is null or expires_at > moment) as starts
                     ) as verdict
                 )
             where ctid = any(picked)
             returning id, handler, queue, priority, payload, status, attempts, due_at, watched,
-                crashes, snoozes, options, meta, gate, need, promoted_at > created_at as promoted
+                crashes, snoozes, options, meta, gate, need, promoted_at > created_at as promoted,
+                fair_key, created_at
         ), tallied as (
             insert into "released_sample".tallies (queue, handler, pending, processing)
             select queue, handler, -count(*), count(*) from claimed
@@ -221,8 +256,10 @@ begin
             insert into "released_sample".claims select worker, array_agg(id) from claimed
         )
         select id, handler, queue, priority, payload, status = 'processing', attempts, due_at,
-            moment - due_at, watched, crashes, snoozes, options, meta, gate, need, promoted
-        from claimed order by array_position(queues, queue), priority desc, id;
+            moment - due_at, watched, crashes, snoozes, options, meta, gate, need, promoted,
+            fair_key, created_at
+        from claimed
+        order by array_position(queues, queue), priority desc, array_position(turns, id), id;
     end if;
 
     -- Last, so that the gates are locked for as short a time as possible.
@@ -241,6 +278,70 @@ begin
     end if;
 end $$;
 
+CREATE FUNCTION released_sample.pick_in_turns(source text, wanted integer, avoid text[], max_crashes integer, mark_priority integer, marks jsonb, INOUT picked tid[], INOUT turns bigint[]) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+    room integer;
+    share integer;
+    keys text[];
+    from_ids bigint[];
+begin
+    for level in -3..0 loop
+        room := wanted - cardinality(picked);
+        exit when room = 0;
+        -- The round starts after the last key, and ends when a key comes again. '' stands for none.
+        with recursive round (key, is_in_round) as (
+            select coalesce(
+                (select last_key from "released_sample".rounds where queue = source and priority = -level), ''
+            ), false
+            union
+            select coalesce((
+                select fair_key from "released_sample".jobs
+                where stage = 'ready' and fair_key is not null and queue = source
+                    and (-priority, fair_key) < (level + (key = '')::integer, key)
+                    and -priority >= level
+                    and worker_id is null and crashes <= max_crashes and handler <> all(avoid)
+                order by -priority desc, fair_key desc, id desc limit 1
+            ), ''), true from round
+        )
+        select array_agg(key),
+            array_agg(coalesce(case when level = -mark_priority then marks -> key end::bigint, 0))
+        into keys, from_ids from (select key from round where is_in_round limit room + 1) as next;
+
+        while room > 0 and keys is not null loop
+            share := greatest(room / cardinality(keys), 1);
+            with taken as (
+                select key, i, job.* from unnest(keys, from_ids) with ordinality as sought (key, from_id, i),
+                lateral (
+                    select *, row_number() over () as nth from (
+                        select * from (
+                            select ctid as row_id, id from "released_sample".jobs
+                            where key = '' and stage = 'ready' and fair_key is null and queue = source
+                                and -priority = level and id > from_id and worker_id is null
+                                and crashes <= max_crashes and handler <> all(avoid)
+                            order by -priority, id limit share for update skip locked
+                        ) as unkeyed
+                        union all
+                        select * from (
+                            select ctid, id from "released_sample".jobs
+                            where stage = 'ready' and fair_key = key and queue = source
+                                and -priority = level and id > from_id and worker_id is null
+                                and crashes <= max_crashes and handler <> all(avoid)
+                            order by -priority, fair_key, id limit share for update skip locked
+                        ) as keyed
+                    ) as found
+                ) as job
+                limit room
+            )
+            select picked || array_agg(row_id order by nth, i), turns || array_agg(id order by nth, i),
+                array_agg(key) filter (where nth = share), array_agg(id) filter (where nth = share)
+            into picked, turns, keys, from_ids from taken;
+            room := wanted - cardinality(picked);
+        end loop;
+    end loop;
+end $$;
+
 CREATE FUNCTION released_sample.renew(worker bigint, duration double precision, news text) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
@@ -253,7 +354,7 @@ begin
     return found;
 end $$;
 
-CREATE FUNCTION released_sample.twins(fingerprints bigint[], until text, unresolved_too boolean, is_callers boolean) RETURNS TABLE(fingerprint bigint, id bigint)
+CREATE FUNCTION released_sample.twins(fingerprints bigint[], until text, unresolved_too boolean, is_callers boolean, besides bigint[]) RETURNS TABLE(fingerprint bigint, id bigint)
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -270,11 +371,12 @@ begin
     if is_callers and isolation = 'serializable' then return; end if;
     return query select twin.* from unnest(fingerprints) as sought, lateral (
         select fingerprint, id from "released_sample".jobs
-        where fingerprint = sought
+        where fingerprint = sought and id <> all(besides)
             and status in ('pending', 'processing')
-            and (until = 'finished' or status = 'pending'
+            and (until <> 'started' or status = 'pending'
                 and (select true from "released_sample".workflows where id = jobs.id) is null)
             and (stage <> 'unresolved' or unresolved_too and starts_with(need, until))
+            and (stage = 'unresolved' or not (is_callers and until = 'purged'))
             and (not only_own or xmin = pg_current_xact_id()::xid)
         limit 1
     ) as twin;
@@ -349,7 +451,9 @@ CREATE TABLE released_sample.gates (
     frees_at double precision,
     review_at double precision,
     kept_for bigint,
-    kept_need text
+    kept_need text,
+    override bigint,
+    last_keys text
 )
 WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
 
@@ -372,7 +476,9 @@ CREATE TABLE released_sample.history (
     options text,
     meta text,
     result text,
-    note text
+    note text,
+    fair_key text COLLATE pg_catalog."C",
+    order_key text COLLATE pg_catalog."C"
 );
 
 CREATE TABLE released_sample.jobs (
@@ -402,7 +508,10 @@ CREATE TABLE released_sample.jobs (
     payload text NOT NULL,
     options text,
     meta text,
-    holds text
+    holds text,
+    fair_key text COLLATE pg_catalog."C",
+    order_key text COLLATE pg_catalog."C",
+    expires_at double precision
 )
 WITH (fillfactor='45', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000', autovacuum_vacuum_cost_delay='0', vacuum_index_cleanup='on');
 
@@ -414,6 +523,16 @@ ALTER TABLE released_sample.jobs ALTER COLUMN id ADD GENERATED BY DEFAULT AS IDE
     NO MAXVALUE
     CACHE 1
 );
+
+CREATE TABLE released_sample.keys (
+    fingerprint bigint NOT NULL,
+    job_id bigint NOT NULL,
+    first_at double precision NOT NULL,
+    last_at double precision NOT NULL,
+    items integer NOT NULL,
+    size integer NOT NULL
+)
+WITH (fillfactor='80');
 
 CREATE TABLE released_sample.line_tallies (
     gate text NOT NULL COLLATE pg_catalog."C",
@@ -444,6 +563,19 @@ CREATE TABLE released_sample.notices (
     tries integer NOT NULL
 );
 
+CREATE TABLE released_sample.order_keys (
+    name text NOT NULL COLLATE pg_catalog."C",
+    job_id bigint
+)
+WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
+
+CREATE TABLE released_sample.parts (
+    job_id bigint NOT NULL,
+    number integer NOT NULL,
+    items text NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='10000');
+
 CREATE TABLE released_sample.pauses (
     queue text NOT NULL
 );
@@ -453,6 +585,23 @@ CREATE TABLE released_sample.progress (
     done double precision NOT NULL,
     total double precision,
     message text
+);
+
+CREATE TABLE released_sample.rounds (
+    queue text NOT NULL COLLATE pg_catalog."C",
+    priority smallint NOT NULL,
+    last_key text NOT NULL COLLATE pg_catalog."C"
+)
+WITH (fillfactor='20');
+
+CREATE TABLE released_sample.saved_schedules (
+    name text NOT NULL COLLATE pg_catalog."C",
+    spec text NOT NULL,
+    job text NOT NULL,
+    due_at double precision NOT NULL,
+    ticked_at double precision NOT NULL,
+    last_tick double precision,
+    last_job_id bigint
 );
 
 CREATE TABLE released_sample.schedules (
@@ -470,6 +619,13 @@ CREATE TABLE released_sample.signals (
     number integer NOT NULL,
     name text NOT NULL,
     payload text NOT NULL
+);
+
+CREATE TABLE released_sample.spends (
+    job_id bigint NOT NULL,
+    key text NOT NULL,
+    claimed_at double precision NOT NULL,
+    units bigint NOT NULL
 );
 
 CREATE TABLE released_sample.steps (
@@ -536,14 +692,14 @@ CREATE TABLE released_sample.workflows (
     rewinds integer NOT NULL
 );
 
-INSERT INTO released_sample.claims VALUES (2224382138197799, '{1,2,3}');
-INSERT INTO released_sample.claims VALUES (2224382138197799, '{4}');
-INSERT INTO released_sample.claims VALUES (2224382138197799, '{3}');
+INSERT INTO released_sample.claims VALUES (2751691406480100, '{1,2,3}');
+INSERT INTO released_sample.claims VALUES (2751691406480100, '{4}');
+INSERT INTO released_sample.claims VALUES (2751691406480100, '{3}');
 INSERT INTO released_sample.claims VALUES (1, '{6}');
 
-INSERT INTO released_sample.clock_shift VALUES (579602.8527159691);
+INSERT INTO released_sample.clock_shift VALUES (574988.7046370506);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.130096, 'Bury', 'negative', 'Traceback (most recent call last):
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.159619, 'Bury', 'negative', 'Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 85, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -552,33 +708,33 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.130096, 'Bury',
 queuety_async.definitions.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.05863006300000961,"buckets":{"-21":2,"-27":1}},"wait":{"seconds":0.1287984848022461,"buckets":{"-16":2,"-25":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.018595978999996987,"buckets":{"-23":1,"-34":1}},"wait":{"seconds":0.07263612747192383,"buckets":{"-16":1,"-24":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.05863006300000961,"buckets":{"-21":2,"-27":1}},"wait":{"seconds":0.1287984848022461,"buckets":{"-16":2,"-25":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.018595978999996987,"buckets":{"-23":1,"-34":1}},"wait":{"seconds":0.07263612747192383,"buckets":{"-16":1,"-24":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.019195939000155704,"buckets":{"-29":2,"-28":1}},"wait":{"seconds":0.19900298118591309,"buckets":{"-13":2,"-25":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.013404605999994601,"buckets":{"-26":1,"-32":1}},"wait":{"seconds":0.10515284538269043,"buckets":{"-13":1,"-25":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.019195939000155704,"buckets":{"-29":2,"-28":1}},"wait":{"seconds":0.19900298118591309,"buckets":{"-13":2,"-25":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.013404605999994601,"buckets":{"-26":1,"-32":1}},"wait":{"seconds":0.10515284538269043,"buckets":{"-13":1,"-25":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.0304809, 1800000000.0304809, 1800000000.089317, 1800000000.125786, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.0304809, 1800000000.0304809, 1800000000.089317, 1800000000.160405, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative');
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.136523, 1800000000.136523, 1800000000.147649, 1800000000.1759849, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true}', NULL, '2', NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.221413, 1800000000.221413, NULL, 1800000000.227138, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.03394, 1800000000.03394, 1800000000.127304, 1800000000.151163, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.03394, 1800000000.03394, 1800000000.127304, 1800000000.181267, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.173378, 1800000000.173378, 1800000000.185653, 1800000000.209935, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.263596, 1800000000.263596, NULL, 1800000000.269092, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.0304809, 1800000000.164747, 1800000000.178547, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.229055, 1800000000.229055, 1800000000.231978, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.235755, 1800000000.235755, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.247115, 1800000600.247115, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.25511, 1800000000.25511, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.258164, 1800000000.258164, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.258164, 1800000000.258164, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.2617059, 1800000000.2617059, NULL, 1800000000.2617059, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.2617059, 1800000000.2617059, NULL, 1800000000.2617059, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.2617059, 1800000000.2617059, NULL, 1800000000.2617059, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.03394, 1800000000.2002652, 1800000000.212054, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.270694, 1800000000.270694, 1800000000.273098, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.276351, 1800000000.276351, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.286276, 1800000600.286276, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.292381, 1800000000.292381, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.300193, 1800000000.300193, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.300193, 1800000000.300193, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.303433, 1800000000.303433, NULL, 1800000000.303433, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.303433, 1800000000.303433, NULL, 1800000000.303433, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.303433, 1800000000.303433, NULL, 1800000000.303433, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO released_sample.line_tallies VALUES ('group:one', 2, 1);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-08 14:59:57.019887+00', NULL);
-INSERT INTO released_sample.migrations VALUES (2, '2027-01-08 14:59:57.019887+00', 2);
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-08 16:16:51.141214+00', NULL);
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-08 16:16:51.141214+00', 2);
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -589,12 +745,12 @@ INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
 INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL);
 INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 0, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 1, 1, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
@@ -635,6 +791,9 @@ ALTER TABLE ONLY released_sample.history
 ALTER TABLE ONLY released_sample.jobs
     ADD CONSTRAINT jobs_pkey PRIMARY KEY (id);
 
+ALTER TABLE ONLY released_sample.keys
+    ADD CONSTRAINT keys_pkey PRIMARY KEY (fingerprint);
+
 ALTER TABLE ONLY released_sample.links
     ADD CONSTRAINT links_pkey PRIMARY KEY (job_id, needs_id);
 
@@ -644,17 +803,32 @@ ALTER TABLE ONLY released_sample.migrations
 ALTER TABLE ONLY released_sample.notices
     ADD CONSTRAINT notices_pkey PRIMARY KEY (id);
 
+ALTER TABLE ONLY released_sample.order_keys
+    ADD CONSTRAINT order_keys_pkey PRIMARY KEY (name);
+
+ALTER TABLE ONLY released_sample.parts
+    ADD CONSTRAINT parts_pkey PRIMARY KEY (job_id, number);
+
 ALTER TABLE ONLY released_sample.pauses
     ADD CONSTRAINT pauses_pkey PRIMARY KEY (queue);
 
 ALTER TABLE ONLY released_sample.progress
     ADD CONSTRAINT progress_pkey PRIMARY KEY (job_id);
 
+ALTER TABLE ONLY released_sample.rounds
+    ADD CONSTRAINT rounds_pkey PRIMARY KEY (queue, priority);
+
+ALTER TABLE ONLY released_sample.saved_schedules
+    ADD CONSTRAINT saved_schedules_pkey PRIMARY KEY (name);
+
 ALTER TABLE ONLY released_sample.schedules
     ADD CONSTRAINT schedules_pkey PRIMARY KEY (name);
 
 ALTER TABLE ONLY released_sample.signals
     ADD CONSTRAINT signals_pkey PRIMARY KEY (workflow_id, number);
+
+ALTER TABLE ONLY released_sample.spends
+    ADD CONSTRAINT spends_pkey PRIMARY KEY (job_id, key);
 
 ALTER TABLE ONLY released_sample.steps
     ADD CONSTRAINT steps_pkey PRIMARY KEY (workflow_id, number, slot);
@@ -691,21 +865,35 @@ CREATE INDEX history_unhappy ON released_sample.history USING btree (status, id)
 
 CREATE INDEX jobs_children ON released_sample.jobs USING btree (parent_id, id) WHERE (parent_id IS NOT NULL);
 
-CREATE INDEX jobs_in_line ON released_sample.jobs USING btree (gate, queue, ((- priority)), id) WHERE (gate IS NOT NULL);
+CREATE INDEX jobs_expiring ON released_sample.jobs USING btree (expires_at) WHERE (expires_at IS NOT NULL);
+
+CREATE INDEX jobs_fair ON released_sample.jobs USING btree (queue, ((- priority)), fair_key, id) WHERE ((stage = 'ready'::text) AND (fair_key IS NOT NULL));
+
+CREATE INDEX jobs_in_line ON released_sample.jobs USING btree (gate, queue, ((- priority)), COALESCE(fair_key, ''::text) DESC, id) WHERE (gate IS NOT NULL);
 
 CREATE INDEX jobs_labelled ON released_sample.jobs USING btree (id) WHERE (meta IS NOT NULL);
 
-CREATE INDEX jobs_ready ON released_sample.jobs USING btree (queue, ((- priority)), id) WHERE (stage = 'ready'::text);
+CREATE INDEX jobs_ordered ON released_sample.jobs USING btree (order_key, id) WHERE ((order_key IS NOT NULL) AND (stage = ANY (ARRAY['ordered'::text, 'unresolved'::text])));
+
+CREATE INDEX jobs_promoted ON released_sample.jobs USING btree (gate, queue, promoted_at) WHERE ((fair_key IS NOT NULL) AND (stage = 'ready'::text) AND (promoted_at > due_at));
+
+CREATE INDEX jobs_ready ON released_sample.jobs USING btree (queue, ((- priority)), id) WHERE ((stage = 'ready'::text) AND (fair_key IS NULL));
 
 CREATE INDEX jobs_scheduled ON released_sample.jobs USING btree (due_at) WHERE (stage = 'scheduled'::text);
 
 CREATE INDEX jobs_twins ON released_sample.jobs USING btree (fingerprint);
+
+CREATE INDEX keys_by_job ON released_sample.keys USING btree (job_id);
 
 CREATE INDEX links_needed ON released_sample.links USING btree (needs_id, broken);
 
 CREATE INDEX notices_by_job ON released_sample.notices USING btree (job_id);
 
 CREATE INDEX notices_by_worker ON released_sample.notices USING btree (worker_id, handler);
+
+CREATE INDEX saved_schedules_due ON released_sample.saved_schedules USING btree (due_at);
+
+CREATE INDEX saved_schedules_ticked ON released_sample.saved_schedules USING btree (ticked_at);
 
 CREATE INDEX steps_by_job ON released_sample.steps USING btree (job_id) WHERE (job_id IS NOT NULL);
 

@@ -12,9 +12,9 @@ CREATE TABLE queuety_charges (
     expires_at real not null
 );
 CREATE TABLE queuety_claims (worker_id integer not null, job_ids text not null);
-INSERT INTO "queuety_claims" VALUES(3099489605819957,'[1,2,3]');
-INSERT INTO "queuety_claims" VALUES(3099489605819957,'[4]');
-INSERT INTO "queuety_claims" VALUES(3099489605819957,'[3]');
+INSERT INTO "queuety_claims" VALUES(2352074743146932,'[1,2,3]');
+INSERT INTO "queuety_claims" VALUES(2352074743146932,'[4]');
+INSERT INTO "queuety_claims" VALUES(2352074743146932,'[3]');
 INSERT INTO "queuety_claims" VALUES(1,'[6]');
 CREATE TABLE queuety_failures (
     job_id integer not null,
@@ -26,7 +26,7 @@ CREATE TABLE queuety_failures (
     traceback text not null,
     primary key (job_id, slot)
 );
-INSERT INTO "queuety_failures" VALUES(2,1,1,1800000000.0888548,'Bury','negative','Traceback (most recent call last):
+INSERT INTO "queuety_failures" VALUES(2,1,1,1800000000.0843625,'Bury','negative','Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 85, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -41,10 +41,10 @@ CREATE TABLE queuety_figures (
     data text not null,
     primary key (minute, queue, handler)
 );
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.03670437200003107,"buckets":{"-31":1,"-20":1,"-35":1}},"wait":{"seconds":0.09852099418640137,"buckets":{"-17":2,"-34":1}}}');
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004714564999858339,"buckets":{"-32":1,"-38":1}},"wait":{"seconds":0.05079197883605957,"buckets":{"-17":1,"-33":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.03670437200003107,"buckets":{"-31":1,"-20":1,"-35":1}},"wait":{"seconds":0.09852099418640137,"buckets":{"-17":2,"-34":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004714564999858339,"buckets":{"-32":1,"-38":1}},"wait":{"seconds":0.05079197883605957,"buckets":{"-17":1,"-33":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.030335404999959792,"buckets":{"-32":1,"-21":1,"-39":1}},"wait":{"seconds":0.09861326217651367,"buckets":{"-17":2,"-36":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.00281769499974871,"buckets":{"-37":1,"-38":1}},"wait":{"seconds":0.05100893974304199,"buckets":{"-17":1,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.030335404999959792,"buckets":{"-32":1,"-21":1,"-39":1}},"wait":{"seconds":0.09861326217651367,"buckets":{"-17":2,"-36":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.00281769499974871,"buckets":{"-37":1,"-38":1}},"wait":{"seconds":0.05100893974304199,"buckets":{"-17":1,"-34":1}}}');
 CREATE TABLE queuety_gates (
     name text not null primary key,
     used integer not null default 0,
@@ -55,7 +55,9 @@ CREATE TABLE queuety_gates (
     frees_at real,
     review_at real,
     kept_for integer,
-    kept_need text
+    kept_need text,
+    override integer,
+    last_keys text
 ) without rowid;
 CREATE TABLE queuety_history (
     id integer primary key,
@@ -77,11 +79,11 @@ CREATE TABLE queuety_history (
     meta text,
     result text,
     payload text not null
-);
-INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1800000000.0033412,1800000000.0033412,1800000000.0529075,1800000000.0869212,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}');
-INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1800000000.0033412,1800000000.0033412,1800000000.0529075,1800000000.0903583,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}');
-INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1800000000.0899701,1800000000.0899701,1800000000.0928438,1800000000.0981698,3,3,1,0,NULL,'{"budgets":[3],"step":true}',NULL,'2','{"n":2}');
-INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1800000000.1095572,1800000000.1095572,NULL,1800000000.1107137,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}');
+, fair_key text, order_key text);
+INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1800000000.0035856,1800000000.0035856,1800000000.0523281,1800000000.0832481,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1800000000.0035856,1800000000.0035856,1800000000.0523281,1800000000.0853608,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1800000000.0850689,1800000000.0850689,1800000000.0872545,1800000000.0915432,3,3,1,0,NULL,'{"budgets":[3],"step":true,"estimate":1}',NULL,'2','{"n":2}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1800000000.1017871,1800000000.1017871,NULL,1800000000.1029408,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}',NULL,NULL);
 CREATE TABLE queuety_jobs (
     id integer primary key autoincrement,
     status text not null default 'pending',
@@ -110,17 +112,25 @@ CREATE TABLE queuety_jobs (
     options text,
     meta text,
     payload text not null
-, holds text);
-INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1800000000.0033412,1800000000.0968208,1800000000.0999053,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL);
-INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.1115084,1800000000.1115084,1800000000.1130974,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL);
-INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1800000000.1146526,1800000000.1146526,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL);
-INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1800000000.1155086,1800000600.1155086,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL);
-INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1800000000.1166685,1800000000.1166685,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL);
-INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1800000000.1177766,1800000000.1177766,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL);
-INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1800000000.1177766,1800000000.1177766,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL);
-INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1800000000.1192124,1800000000.1192124,NULL,1800000000.1192124,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL);
-INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1800000000.1192124,1800000000.1192124,NULL,1800000000.1192124,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL);
-INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1800000000.1192124,1800000000.1192124,NULL,1800000000.1192124,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL);
+, holds text, fair_key text, order_key text, expires_at real);
+INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1800000000.0035856,1800000000.0901637,1800000000.0929878,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.1038029,1800000000.1038029,1800000000.1051583,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1800000000.1063764,1800000000.1063764,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1800000000.1071062,1800000600.1071062,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1800000000.1080928,1800000000.1080928,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1800000000.109055,1800000000.109055,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1800000000.109055,1800000000.109055,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1800000000.1100807,1800000000.1100807,NULL,1800000000.1100807,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1800000000.1100807,1800000000.1100807,NULL,1800000000.1100807,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1800000000.1100807,1800000000.1100807,NULL,1800000000.1100807,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL,NULL,NULL,NULL);
+CREATE TABLE queuety_keys (
+    fingerprint integer primary key,
+    job_id integer not null,
+    first_at real not null,
+    last_at real not null,
+    items integer not null,
+    size integer not null
+);
 CREATE TABLE queuety_line_tallies (
     gate text not null,
     jobs integer not null,
@@ -138,8 +148,8 @@ CREATE TABLE queuety_migrations (
     version integer primary key,
     applied_at text not null default current_timestamp
 , oldest_supported integer);
-INSERT INTO "queuety_migrations" VALUES(1,'2027-01-08 14:59:55',NULL);
-INSERT INTO "queuety_migrations" VALUES(2,'2027-01-08 14:59:55',2);
+INSERT INTO "queuety_migrations" VALUES(1,'2027-01-08 16:16:49',NULL);
+INSERT INTO "queuety_migrations" VALUES(2,'2027-01-08 16:16:49',2);
 CREATE TABLE queuety_notices (
     id integer primary key,
     kind text not null,
@@ -147,6 +157,13 @@ CREATE TABLE queuety_notices (
     handler text not null,
     worker_id integer not null,
     tries integer not null
+);
+CREATE TABLE queuety_order_keys (name text not null primary key, job_id integer) without rowid;
+CREATE TABLE queuety_parts (
+    job_id integer not null,
+    number integer not null,
+    items text not null,
+    primary key (job_id, number)
 );
 CREATE TABLE queuety_pauses (queue text not null primary key) without rowid;
 INSERT INTO "queuety_pauses" VALUES('paused');
@@ -159,6 +176,21 @@ CREATE TABLE queuety_progress (
 INSERT INTO "queuety_progress" VALUES(1,1.0,1.0,NULL);
 INSERT INTO "queuety_progress" VALUES(2,1.0,1.0,NULL);
 INSERT INTO "queuety_progress" VALUES(4,1.0,1.0,NULL);
+CREATE TABLE queuety_rounds (
+    queue text not null,
+    priority integer not null,
+    last_key text not null,
+    primary key (queue, priority)
+) without rowid;
+CREATE TABLE queuety_saved_schedules (
+    name text not null primary key,
+    spec text not null,
+    job text not null,
+    due_at real not null,
+    ticked_at real not null,
+    last_tick real,
+    last_job_id integer
+);
 CREATE TABLE queuety_schedules (
     name text not null primary key,
     spec text not null,
@@ -173,8 +205,15 @@ CREATE TABLE queuety_signals (
     payload text not null,
     primary key (workflow_id, number)
 );
+CREATE TABLE queuety_spends (
+    job_id integer not null,
+    key text not null,
+    claimed_at real not null,
+    units integer not null,
+    primary key (job_id, key)
+) without rowid;
 CREATE TABLE queuety_state (clock_shift real not null, indexed_until integer not null);
-INSERT INTO "queuety_state" VALUES(579604.33242464066,8);
+INSERT INTO "queuety_state" VALUES(574990.21268963814,8);
 CREATE TABLE queuety_steps (
     workflow_id integer not null,
     number integer not null,
@@ -213,8 +252,9 @@ CREATE TABLE queuety_tallies (
     buried integer not null default 0,
     cancelled integer not null default 0
 );
-INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,1,1,1,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',1,0,1,1,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,0,0,0,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',-1,1,0,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,-1,1,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',-1,1,0,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,-1,0,0,0);
@@ -248,10 +288,7 @@ CREATE TABLE queuety_workflows (
     rewinds integer not null
 );
 INSERT INTO "queuety_workflows" VALUES(3,5,1,2,0,NULL,0);
-CREATE INDEX queuety_jobs_ready on queuety_jobs (queue, priority desc) where stage = 'ready';
 CREATE INDEX queuety_jobs_scheduled on queuety_jobs (due_at) where stage = 'scheduled';
-CREATE INDEX queuety_jobs_in_line on queuety_jobs (gate, queue, priority desc)
-    where gate is not null;
 CREATE INDEX queuety_jobs_children on queuety_jobs (parent_id) where parent_id is not null;
 CREATE INDEX queuety_jobs_labelled on queuety_jobs (id) where meta is not null;
 CREATE INDEX queuety_jobs_twins on queuety_jobs (fingerprint) where twin_indexed;
@@ -272,6 +309,20 @@ CREATE INDEX queuety_charges_by_gate on queuety_charges (gate, expires_at);
 CREATE INDEX queuety_aliases_by_job on queuety_aliases (job_id);
 CREATE INDEX queuety_superseded_steps_by_job on queuety_superseded_steps (job_id)
     where job_id is not null;
+CREATE INDEX queuety_jobs_ready on queuety_jobs (queue, priority desc)
+    where stage = 'ready' and fair_key is null;
+CREATE INDEX queuety_jobs_fair on queuety_jobs (queue, priority desc, fair_key)
+    where fair_key is not null and stage = 'ready';
+CREATE INDEX queuety_jobs_in_line on queuety_jobs (gate, queue, priority desc, fair_key desc)
+    where gate is not null;
+CREATE INDEX queuety_jobs_promoted on queuety_jobs (gate, queue)
+    where fair_key is not null and stage = 'ready' and promoted_at > due_at;
+CREATE INDEX queuety_jobs_ordered on queuety_jobs (order_key)
+    where order_key is not null and stage in ('ordered', 'unresolved');
+CREATE INDEX queuety_jobs_expiring on queuety_jobs (expires_at) where expires_at is not null;
+CREATE INDEX queuety_keys_by_job on queuety_keys (job_id);
+CREATE INDEX queuety_saved_schedules_due on queuety_saved_schedules (due_at);
+CREATE INDEX queuety_saved_schedules_ticked on queuety_saved_schedules (ticked_at);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('queuety_jobs',14);
 COMMIT;

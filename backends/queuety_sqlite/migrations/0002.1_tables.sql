@@ -28,7 +28,9 @@ create table queuety_gates (
     frees_at real,
     review_at real,
     kept_for integer,
-    kept_need text
+    kept_need text,
+    override integer,
+    last_keys text
 ) without rowid;
 create index queuety_gates_freeing on queuety_gates (frees_at) where frees_at is not null;
 create index queuety_gates_to_review on queuety_gates (review_at) where review_at is not null;
@@ -98,5 +100,3 @@ update queuety_jobs set options = '{"step":true' || coalesce(',' || nullif(subst
 where id in (select job_id from queuety_steps);
 update queuety_history set options = '{"step":true' || coalesce(',' || nullif(substr(options, 2), '}'), '}')
 where status <> 'completed' and id in (select job_id from queuety_steps);
-
-insert into queuety_migrations (version, oldest_supported) values (2, 2);

@@ -1,0 +1,92 @@
+"""Seeing the limits, and changing them at run time."""
+
+import math
+from collections.abc import Sequence
+
+from queuety_async import values
+from queuety_async.admin.records import LimitRecord
+from queuety_async.errors import ConfigurationError
+from queuety_async.limits.demands import is_snooze, is_timed
+from queuety_async.limits.names import describe, gate_named, limit_name
+from queuety_async.runtime import Database
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Charge, Gate, LineTally, among, at_least
+from queuety_async.transitions.commit import commit
+from queuety_async.transitions.unit import UnitOfWork
+
+_CHARGES_AT_ONCE = 5000
+
+
+async def limits(tx: Transaction, limit: int | None) -> list[LimitRecord]:
+    gates = {gate.name: gate for gate in await tx.usage(None)}
+    for tally in await tx.find(LineTally):
+        gate = gates.setdefault(tally.gate, Gate(tally.gate))
+        gate.parked, gate.capacity = gate.parked + tally.jobs, gate.capacity or tally.capacity
+    in_use = [g for g in gates.values() if g.used > 0 or g.parked > 0 or g.override is not None]
+    shown = sorted(in_use, key=lambda gate: (-gate.parked, gate.name))[:limit]
+    times = await frees_at(tx, shown)
+    return [
+        LimitRecord(
+            name=limit_name(gate.name),
+            description=describe(gate.name),
+            # Snoozes of one key overlap: they do not add up.
+            used=min(gate.used, 1) if is_snooze(gate.name) else gate.used,
+            capacity=_capacity(gate),
+            held_jobs=max(gate.parked, 0),
+            overridden=gate.override is not None,
+            frees_at=values.instant(times[gate.name]) if gate.name in times else None,
+        )
+        for gate in shown
+    ]
+
+
+async def frees_at(tx: Transaction, gates: Sequence[Gate]) -> dict[str, float]:
+    """Return when each snooze ends, and when each other gate next gets units back with time."""
+    now, times = await tx.now(), {}
+    for gate in gates:
+        if gate.frees_at is not None and gate.frees_at > now:
+            times[gate.name] = gate.frees_at
+        elif gate.frees_at is not None and gate.used > 0:
+            unexpired = among("gate", [gate.name]), at_least("expires_at", now)
+            times |= {c.gate: c.expires_at for c in await tx.find(Charge, *unexpired, limit=1)}
+    for charge in await tx.find(Charge, among("gate", [*filter(is_snooze, times)])):
+        times[charge.gate] = max(times[charge.gate], charge.expires_at)
+    return times
+
+
+async def set_limit(database: Database, name: str, capacity: int | None) -> None:
+    if is_snooze(gate_name := gate_named(name)):
+        raise ConfigurationError(f"{name} has no capacity to set: to end the snooze, release it")
+    override = None if capacity is None else values.units("capacity", capacity, ConfigurationError)
+
+    async def work(unit: UnitOfWork) -> None:
+        (gate,) = await unit.tx.lock_or_create(Gate, [gate_name])
+        gate.override = override
+        await unit.tx.put([gate])
+        unit.gates_to_review.add(gate_name)
+
+    await commit(database, work)
+
+
+async def release_limit(database: Database, name: str) -> None:
+    if not is_timed(gate_name := gate_named(name)):
+        raise ConfigurationError(
+            f"{name} counts running jobs, so it cannot be released: cancel them, or set its limit"
+        )
+
+    async def work(unit: UnitOfWork) -> bool:
+        (gate,) = await unit.tx.lock_or_create(Gate, [gate_name])
+        expiries = await unit.tx.expire_charges([gate_name], math.inf, _CHARGES_AT_ONCE)
+        ((_, units, gate.frees_at),) = expiries
+        gate.used -= units
+        await unit.tx.put([gate])
+        unit.gates_to_review.add(gate_name)
+        return gate.frees_at is not None
+
+    while (await commit(database, work))[0]:
+        pass
+
+
+def _capacity(gate: Gate) -> int | None:
+    capacity = gate.limit(gate.capacity)
+    return None if capacity >= values.MAX_COUNT else capacity
