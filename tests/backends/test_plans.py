@@ -5,11 +5,11 @@ import pytest
 from queuety_async.admin.limits import limits
 from queuety_async.storage.backends import storage_for
 from queuety_async.storage.jobs import Admissions, Ending, GateUse, JobQuery, Start
-from queuety_async.storage.records import Charge, Gate, Link, among
+from queuety_async.storage.records import Charge, Gate, Link, among, at_most
 from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
 from queuety_async.testing.conformance.fixtures import WORKER, claim, enlist, job, twins
 
-CROWD = 4000
+CROWD = 6000
 
 
 async def hot_calls(storage):
@@ -23,7 +23,14 @@ async def hot_calls(storage):
     await storage.exchange(done, claim(0), Admissions([Start(reserved.id, 3, None)], {"rate": use}))
     await storage.exchange({reserved.id: None}, claim(0, token=CLAIMS_BETWEEN_SWEEPS))
 
+    await storage.enqueue([job(queue="fair", fair_key="new")])
+    fair = (await storage.exchange({}, claim(3, queues=["fair"]))).claimed
+    await storage.exchange({row.id: None for row in fair}, claim(0))
+
     async def unit_of_work(tx):
+        await tx.firsts(["stuck", "none"])
+        await tx.heads_in_turns([Gate("fair line")], {"fair line": 3})
+        await tx.load(at_most("expires_at", 1), among("status", ["pending"]), limit=10)
         states = await tx.load(among("id", [parent]))
         await tx.due(10)
         await tx.held_by(WORKER)
@@ -42,6 +49,7 @@ async def hot_calls(storage):
         await tx.ready_queues()
         await tx.summaries([parent])
         await tx.jobs(JobQuery(10))
+        await tx.jobs(JobQuery(10, status="processing"))
         await tx.jobs(JobQuery(10, status="buried"))
         await tx.jobs(JobQuery(10, parent_id=parent))
 
@@ -67,6 +75,13 @@ async def crowded(database):
     await storage.enqueue([job(stage="scheduled", delay=9000) for _ in range(CROWD)])
     await storage.enqueue([job(stage="parked", gate=f"gate {n % 4}") for n in range(CROWD)])
     await storage.enqueue([job(fingerprint=n) for n in range(CROWD)])
+    await storage.enqueue([job(queue="fair", fair_key="hog") for _ in range(CROWD)])
+    keys = ["hog", None, *map(str, range(CROWD))]
+    parked = [
+        job(stage="parked", gate="fair line", fair_key=key) for key in keys[:2] * CROWD + keys
+    ]
+    await storage.enqueue(parked)
+    await storage.enqueue([job(stage="ordered", order_key="stuck", expires_in=9000)] * CROWD)
     await storage.write(lambda tx: tx.put([Charge("rate", 1, 5e9)] * CROWD))
     await storage.write(lambda tx: tx.put([Link(-n, -n) for n in range(CROWD)]))
     await hot_calls(storage)

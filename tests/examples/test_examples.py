@@ -54,6 +54,13 @@ async def test_the_aiohttp_app_delivers_an_event_after_being_told_to_wait(
     assert (shown, received) == ({"status": "completed", "attempts": 1}, [{"order": 7}] * 2)
 
 
+def test_the_webhooks_arrive_in_order_past_a_pause_and_a_breaker(tmp_path):
+    output = python(EXAMPLES / "webhooks.py", cwd=tmp_path)
+    for customer, count in (("acme", 20), ("globex", 5), ("initech", 3)):
+        assert f"{customer} received {[*range(count)]}" in output
+    assert "failure throttle of 'initech' (3 of 3 in use)" in output
+
+
 def test_the_invoicing_service_passes_its_own_tests():
     output = python("-m", "pytest", "-q", "-p", "no:cacheprovider", "invoicing", cwd=EXAMPLES)
     assert "4 passed" in output

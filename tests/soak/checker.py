@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from tests.soak.rules import FAN_OUT, WRITES
+from tests.soak.rules import COLLECT_SIZE, FAN_OUT, WRITES
 
 # How long before a fault a run may have ended, with its outcome not yet written; and how long
 # after one a process may still act on what it knew before.
@@ -69,13 +69,16 @@ class Checker:
         self._check_transactions()
         self._check_repeats()
         self._check_groups()
+        self._check_order()
+        self._check_fairness()
+        self._check_merged()
 
     def _read(self, entry):
         if entry.event == "start":
             group = (entry.group, entry.limit) if hasattr(entry, "group") else None
             self.runs[entry.job].append(Run(entry.pid, entry.turn, entry.at, group))
-            if hasattr(entry, "tick"):
-                self.events["tick"].append(entry)
+            for field in vars(entry).keys() & {"tick", "line", "shares"}:
+                self.events[field].append(entry)
         elif entry.event == "end":
             runs = self.runs[entry.job]
             run = next(run for run in runs if run.pid == entry.pid and run.how is None)
@@ -115,7 +118,8 @@ class Checker:
             if row.status == "buried":
                 self._expect(self._was_rightly_buried(row), f"{what}: {row.note}")
             elif row.status == "cancelled":
-                self._expect(row.id in cancelled, f"{what}, and nobody cancelled it")
+                has_expired = (row.kind, row.note) == ("Perishable", "expired")
+                self._expect(has_expired or row.id in cancelled, f"{what}, and nobody cancelled it")
             elif row.kind in ("Keyed", "Urgent", "Survey"):
                 self._expect(row.result == str(row.key), f"{what} with the result {row.result}")
             # A transfer is completed by its commit, and a workflow's replays are not noted.
@@ -185,3 +189,38 @@ class Checker:
             for _, step in sorted(steps):
                 most = max(most, running := running + step)
             self._expect(most <= limit, f"{most} jobs of {group!r} ran at once")
+
+    def _check_order(self):
+        """Only a frozen worker's run may come after its replacement, or overlap it."""
+        lines = defaultdict(set)
+        for entry in self.events["line"]:
+            lines[entry.line].add(entry.job)
+        for jobs in lines.values():
+            for earlier, later in pairwise(sorted(jobs)):
+                began = min(run.began for run in self.runs[later])
+                ends = [run.ended for run in self.runs[earlier] if not self._fault_behind(run)]
+                is_after = began >= max([self._first_success(earlier), *ends])
+                self._expect(is_after, f"job {later} overtook job {earlier}")
+
+    def _check_fairness(self):
+        """The small tenant's jobs were sent last. Unless a fault hit, they start early."""
+        groups = defaultdict(list)
+        for entry in self.events["shares"]:
+            groups[entry.shares].append(entry)
+        for starts in groups.values():
+            starts.sort(key=lambda entry: entry.at)
+            first, last = starts[0].at, starts[-1].at
+            if not any(f.began <= last and first <= f.ended + 2 * SLACK for f in self._faults):
+                late = [entry.job for entry in starts[len(starts) // 2 :] if entry.tenant == "b"]
+                self._expect(not late, f"the jobs {late} waited behind another tenant's")
+
+    def _check_merged(self):
+        completed = [row for row in self.rows.values() if row.status == "completed"]
+        lists = [json.loads(row.payload)["items"] for row in completed if row.kind == "Collected"]
+        self._expect(max(map(len, lists), default=0) <= COLLECT_SIZE, "a job collected too many")
+        runs = Counter(item for items in lists for item in items)
+        for item in runs.keys() | {n for entry in self.events["collected"] for n in entry.items}:
+            self._expect(runs[item] == 1, f"the item {item} is in {runs[item]} jobs")
+        versions = {row.key for row in completed if row.kind == "Debounced"}
+        for last in self.events["debounced"]:
+            self._expect(last.key in versions, f"the last payload, {last.key}, never ran")

@@ -15,7 +15,7 @@ from queuety_async import (
     current_job,
 )
 from queuety_async.middleware import WithoutOverlapping
-from tests.soak.rules import FAN_OUT, GROUP_LIMIT, WRITES
+from tests.soak.rules import COLLECT_SIZE, FAN_OUT, GROUP_LIMIT, WRITES
 from tests.support.processes import Journal
 
 # So many that faults alone bury nothing, and so leave no dependant waiting.
@@ -153,6 +153,65 @@ class Transfer(Keyed):
             async with job.transaction() as connection:
                 await connection.execute(f"insert into {WRITES} values ({job.id:d})")
                 await Keyed.dispatch(self.key)
+
+
+@dataclass
+class Ordered(Keyed):
+    line: int
+
+    @property
+    def order_key(self):
+        return self.line
+
+    @property
+    def fair_key(self):
+        return self.line % 5
+
+    async def handle(self) -> None:
+        with recorded(line=self.line) as job:
+            if self.key % 4 == 0 and job.attempt == 1:
+                raise Planned
+            if self.key % 4 == 1 and not job.snoozes:
+                raise Snooze(0.1)
+
+
+@dataclass
+class Shared(Keyed):
+    """Two tenants share a group, which is named for `key`."""
+
+    tenant: str
+    concurrency_limit = GROUP_LIMIT
+
+    @property
+    def concurrency_group(self):
+        return f"shared {self.key}"
+
+    @property
+    def fair_key(self):
+        return self.tenant
+
+    async def handle(self) -> None:
+        with recorded(shares=self.key, tenant=self.tenant):
+            pass
+
+
+@dataclass
+class Collected(Job):
+    items: list[int]
+    tries = TRIES
+    rate_limit = (5000, 1, "tokens", COLLECT_SIZE)
+
+    async def handle(self) -> None:
+        with recorded() as job:
+            await job.charge(len(self.items), key="tokens")
+
+
+class Debounced(Keyed):
+    pass
+
+
+class Perishable(Keyed):
+    expires_after = 0.05
 
 
 @dataclass

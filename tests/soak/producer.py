@@ -16,11 +16,12 @@ import asyncpg
 from queuety_async import InvalidState, StorageUnavailable
 from tests.soak import jobs
 from tests.soak.jobs import app, journal
+from tests.soak.rules import COLLECT_SIZE
 from tests.support.queues import Database
 
 CONNECTION_ERRORS = (OSError, sqlite3.Error, asyncpg.PostgresError, asyncpg.InterfaceError)
 DELAY = 0.5
-ROUND = 600  # jobs, roughly
+ROUND = 625  # jobs, roughly
 ROUNDS_AT_ONCE = 4
 
 # How many of each class a round has.
@@ -33,6 +34,7 @@ CLASSES = {
     jobs.Sleepy: 2,
     jobs.Hopeless: 2,
     jobs.Exclusive: 2,
+    jobs.Perishable: 2,
     jobs.Reporting: 1,
     jobs.Hanging: 1,
     jobs.Survey: 1,
@@ -51,6 +53,7 @@ class Producer:
         """A part that is refused is noted and not sent again."""
         parts = [self.batch, self.delayed, self.unique, self.chain, self.dependants]
         parts += [self.cancelled, self.in_transaction, *[self.single] * 10]
+        parts += [self.ordered, self.fair, self.merged, self.idempotent]
         await asyncio.gather(*map(self._attempt, parts))
 
     async def batch(self):
@@ -99,6 +102,43 @@ class Producer:
             job_id = await app.dispatch("plain", {"committed": commits}).using(connection)
             await connection.execute("commit" if commits else "rollback")
             self._note([job_id] if commits else [])
+        finally:
+            await connection.close()
+
+    async def ordered(self):
+        line = self._key()
+        self._note(await app.batch(jobs.Ordered(self._key(), line) for _ in range(4)))
+        self._note(await self._committed(app.batch([jobs.Ordered(self._key(), line)])))
+        self._note([await jobs.Ordered.dispatch(self._key(), line)])
+
+    async def fair(self):
+        key = self._key()
+        self._note(await app.batch(jobs.Shared(key, tenant) for tenant in "a" * 16 + "b" * 2))
+
+    async def merged(self):
+        document = self._key()
+        for in_transaction in (False, True, False):
+            items, version = [self._key() for _ in range(5)], self._key()
+            collected = jobs.Collected.dispatch(items).collect("all", "items", COLLECT_SIZE, 0.3)
+            both = app.batch([collected, jobs.Debounced.dispatch(version).debounce(document, 0.1)])
+            await (self._committed(both) if in_transaction else both)
+            journal.write("collected", items=items)
+        journal.write("debounced", key=version)
+
+    async def idempotent(self):
+        key, ids = self._key(), set()
+        for _ in range(2):
+            ids.add(await jobs.Keyed.dispatch(key).unique(until="purged"))
+            await asyncio.sleep(0.05)
+        self._note(ids, unique=True)
+
+    async def _committed(self, batch):
+        connection = await self._database.connect()
+        try:
+            await self._begin(connection)
+            ids = await batch.using(connection)
+            await connection.execute("commit")
+            return ids
         finally:
             await connection.close()
 

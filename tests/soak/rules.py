@@ -6,3 +6,4 @@ PRODUCERS = 2
 FAN_OUT = 3
 GROUP_LIMIT = 2
 WRITES = "soak_writes"
+COLLECT_SIZE = 16

@@ -57,6 +57,11 @@ def test_a_repeat_is_not_excused_by_a_fault(fault):
         (sent(2, after=[1]) + run(1, 0) + run(2, 0.5), [row(1), row(2)], "started early"),
         (run(1, 0, group="a", limit=1) + run(2, 0.5, group="a", limit=1), [], "ran at once"),
         (run(1, 0, tick=3) + run(2, 5, tick=3), [], "enqueued twice"),
+        (run(2, 0, line=1) + run(1, 5, line=1), [], "job 2 overtook job 1"),
+        (run(1, 0, shares=1, tenant="a") + run(2, 1, shares=1, tenant="b"), [], "waited behind"),
+        ([SimpleNamespace(event="collected", items=[7])], [], "the item 7 is in 0 jobs"),
+        ([], [Row(1, "Collected", "completed", None, '{"items":[7,7]}', None, None)], "in 2 jobs"),
+        ([SimpleNamespace(event="debounced", key=7)], [], "never ran"),
     ],
 )
 def test_a_broken_promise_is_found(journal, rows, problem):

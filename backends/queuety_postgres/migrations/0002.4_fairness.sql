@@ -7,12 +7,26 @@ create function queuety.pick_in_turns(
 language plpgsql
 as $$
 declare
+    level integer;
     room integer;
     share integer;
     keys text[];
     from_ids bigint[];
 begin
-    for level in -3..0 loop
+    foreach level in array array(
+        select n from generate_series(-3, 0) as n
+        where coalesce((
+            select true from queuety.jobs
+            where stage = 'ready' and fair_key is not null and queue = source and -priority = n
+                and worker_id is null
+            order by -priority desc, fair_key desc, id desc limit 1
+        ), (
+            select true from queuety.jobs
+            where stage = 'ready' and fair_key is null and queue = source and -priority = n
+                and worker_id is null
+            order by -priority desc, id desc limit 1
+        ))
+    ) loop
         room := wanted - cardinality(picked);
         exit when room = 0;
         -- The round starts after the last key, and ends when a key comes again. '' stands for none.

@@ -6,6 +6,7 @@ that yields an empty, migrated `Storage`.
 
 from queuety_async.testing.conformance.admissions import Admitting
 from queuety_async.testing.conformance.claims import Claims
+from queuety_async.testing.conformance.flow import Flow
 from queuety_async.testing.conformance.inserts import Inserts
 from queuety_async.testing.conformance.moves import Moves
 from queuety_async.testing.conformance.transactions import Transactions
@@ -13,5 +14,5 @@ from queuety_async.testing.conformance.transactions import Transactions
 __all__ = ["StorageConformance"]
 
 
-class StorageConformance(Inserts, Claims, Admitting, Moves, Transactions):
+class StorageConformance(Flow, Inserts, Claims, Admitting, Moves, Transactions):
     """Every test of the suite."""
