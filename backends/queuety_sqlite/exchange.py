@@ -1,7 +1,8 @@
 """The exchange: archive a worker's completed jobs, then claim more."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from itertools import chain
 from operator import attrgetter
 
 import msgspec
@@ -119,7 +120,7 @@ class Exchange(Records):
                 ids = await ids_in_turns(self.session, claim, queue, claim.limit - before)
                 rows: Iterable[Row] = self.session.rows(_PICK_LISTED, now, json_list(ids))
             else:
-                rows = self._oldest(claim, queue, claim.limit - before, now)
+                rows = chain.from_iterable(self._oldest(claim, queue, picked, now))
             for row in rows:
                 picked.append(ClaimedJob(*row))
                 if (room := room - len(row[4])) <= 0:
@@ -131,7 +132,10 @@ class Exchange(Records):
                 break
         return picked
 
-    def _oldest(self, claim: Claim, queue: str, wanted: int, now: float) -> Iterator[Row]:
+    def _oldest(
+        self, claim: Claim, queue: str, picked: Sized, now: float
+    ) -> Iterator[Iterable[Row]]:
+        """Yield a cursor for each range of the index, for as long as `picked` has room."""
         ranges: list[tuple[str, tuple[int, ...]]] = [(_PICK_BELOW, (2**15,))]
         if claim.bookmark and claim.bookmark[0] == queue:
             _, priority, marks = claim.bookmark
@@ -141,10 +145,9 @@ class Exchange(Records):
                 (_PICK_BELOW, (priority,)),
             ]
         for statement, bounds in ranges:
-            arguments = now, queue, claim.max_crashes, json_list(claim.avoid), wanted, *bounds
-            for row in self.session.rows(statement, *arguments) if wanted else ():
-                wanted -= 1
-                yield row
+            if wanted := claim.limit - len(picked):
+                arguments = now, queue, claim.max_crashes, json_list(claim.avoid), wanted, *bounds
+                yield self.session.rows(statement, *arguments)
 
     async def _mark(self, jobs: list[ClaimedJob], claim: Claim) -> None:
         plain = set(claim.plain)

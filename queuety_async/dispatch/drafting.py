@@ -22,13 +22,9 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
     if request.definition is not None and request.definition.is_workflow:
         request.stored_options().workflow = True
     declared, tries = runtime.declared(request.definition, request.instance)
-    request.order_key = request.order_key or declared.order_key
-    if request.order_key is not None or (parent is not None and parent.in_workflow):
-        flow_control.complete_order(request, declared, parent)
-    if expires_in := request.expires_after or declared.expires_after:
-        flow_control.check_expiry(request, expires_in)
-    if request.rule is not None and request.rule.merges:
-        flow_control.complete_merge(request, request.rule, runtime.settings.max_payload_bytes)
+    has_keys = declared.fair_key or declared.order_key or declared.expires_after
+    if has_flow_control := request.has_flow_control or has_keys or parent:
+        flow_control.complete(request, declared, parent, runtime.settings.max_payload_bytes)
     asked = request.asked or NO_OPTIONS
     queue = request.queue or declared.queue or DEFAULT_QUEUE
     policy = runtime.policy(request.handler, request.definition, queue, asked, declared, tries)
@@ -58,8 +54,7 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
             raise InvalidJob(f"a job's meta may have {MAX_META_BYTES:,} characters in all")
     if parent is not None:
         job.parent_id = parent.id or parent.caller_id
-    job.watched, job.expires_in = request.watched, expires_in
-    job.fair_key = request.fair_key or declared.fair_key
+    job.watched = request.watched
     if request.delay or request.at is not None or request.follows or asked.after:
         # Its dependencies are looked at when it falls due, unless there is nothing to find out.
         is_timed = request.delay or request.at is not None
@@ -68,8 +63,10 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
         job.delay = request.delay
         job.at = None if request.at is None else max(request.at, 1.0)
         job.blockers = len(asked.after) + request.follows
-    if request.order_key is not None:
-        job.order_key, job.stage = request.order_key, Stage.ORDERED.value
+    if has_flow_control:
+        job.fair_key, job.order_key = request.fair_key, request.order_key
+        job.expires_in = request.expires_after
+        job.stage = job.stage if job.order_key is None else Stage.ORDERED.value
     return drafted
 
 

@@ -12,7 +12,21 @@ from queuety_async.inserts.request import JobRequest
 from queuety_async.runtime.context import JobContext
 
 
-def complete_order(request: JobRequest, declared: Options, parent: JobContext | None) -> None:
+def complete(
+    request: JobRequest, declared: Options, parent: JobContext | None, max_bytes: int
+) -> None:
+    """Add to a request what its class declares, and check what it then says."""
+    request.fair_key = request.fair_key or declared.fair_key
+    request.order_key = request.order_key or declared.order_key
+    request.expires_after = request.expires_after or declared.expires_after
+    _complete_order(request, declared, parent)
+    if request.expires_after is not None:
+        _check_expiry(request, request.expires_after)
+    if request.rule is not None and request.rule.merges:
+        _complete_merge(request, request.rule, max_bytes)
+
+
+def _complete_order(request: JobRequest, declared: Options, parent: JobContext | None) -> None:
     """A workflow has the turn of its order key until it ends, so none of its steps can."""
     held = read_options(parent.row.options).held_keys if parent and parent.in_workflow else ()
     if request.order_key in held:
@@ -28,7 +42,7 @@ def complete_order(request: JobRequest, declared: Options, parent: JobContext | 
         request.stored_options().held_keys = held
 
 
-def check_expiry(request: JobRequest, expires_after: float) -> None:
+def _check_expiry(request: JobRequest, expires_after: float) -> None:
     if request.rule is not None and request.rule.kind == COLLECT:
         raise InvalidJob("a collected job cannot expire, as newer items would be lost with older")
     if (wait := request.rule.wait if request.rule else request.delay or 0) >= expires_after:
@@ -37,7 +51,7 @@ def check_expiry(request: JobRequest, expires_after: float) -> None:
         )
 
 
-def complete_merge(request: JobRequest, rule: KeyRule, max_bytes: int) -> None:
+def _complete_merge(request: JobRequest, rule: KeyRule, max_bytes: int) -> None:
     """Dispatches are merged only if nothing else that they say would be lost."""
     asked = request.stored_options()
     if request.delay or request.at is not None or asked.after:

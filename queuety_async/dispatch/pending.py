@@ -176,20 +176,20 @@ class PendingJob[Id = int](Deferred[Id]):
     @option
     def fair(self, key: Key) -> Self:
         """Have it take turns with the jobs of other keys, in its queue and at its limits."""
-        self._request.fair_key = values.key("a fair key", key)
+        self._flow().fair_key = values.key("a fair key", key)
         return self
 
     @option
     def ordered(self, key: Key, on_burial: Literal["block", "skip"] = "block") -> Self:
         """Start it only when every job that was dispatched earlier with this key has ended."""
-        self._request.order_key = values.key("an order key", key)
+        self._flow().order_key = values.key("an order key", key)
         self._request.stored_options().on_burial = options.on_burial("on_burial", on_burial)
         return self
 
     @option
     def expires(self, duration: Duration) -> Self:
         """Start no attempt later than this after the dispatch, and cancel the job then."""
-        self._request.expires_after = values.positive_seconds("expires", duration)
+        self._flow().expires_after = values.positive_seconds("expires", duration)
         return self
 
     @option
@@ -250,7 +250,11 @@ class PendingJob[Id = int](Deferred[Id]):
                 f"{earlier.option}() and {rule.option}() cannot be combined: each says what "
                 "becomes of a second dispatch of the key"
             )
-        self._request.rule = rule
+        self._flow().rule = rule
+
+    def _flow(self) -> JobRequest:
+        self._request.has_flow_control = True
+        return self._request
 
     def _hand_over(self) -> JobRequest:
         """Return the job to a batch, a chain or a workflow, which will store it."""

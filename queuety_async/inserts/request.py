@@ -24,6 +24,7 @@ class JobRequest(Struct):
     delay: float | None = None
     at: float | None = None
     meta: dict[str, str] | None = None
+    has_flow_control: bool = False  # one of the next five is set
     rule: KeyRule | None = None
     key: str | None = None  # of a rule that merges
     fair_key: str | None = None

@@ -15,7 +15,6 @@ from queuety_async.storage.protocol import TIMERS, Listener
 OLDEST_WORKER_VERSION = 2
 # A claim's record is what leads to a worker's jobs. Spent ones are deleted at every so many.
 CLAIMS_BETWEEN_SWEEPS = 32
-_ORDERED = Stage.ORDERED.value
 _TIMED = (Stage.SCHEDULED.value, Stage.UNRESOLVED.value)
 
 
@@ -38,7 +37,7 @@ def split_statements(script: str) -> Iterator[str]:
 
 
 def topics_of(jobs: Sequence[NewJob]) -> set[str]:
-    return {TIMERS if job.stage in _TIMED else job.queue for job in jobs if job.stage != _ORDERED}
+    return {TIMERS if job.stage in _TIMED else job.queue for job in jobs}
 
 
 def shared_columns(jobs: Sequence[NewJob]) -> tuple[str, str, int, int] | None:

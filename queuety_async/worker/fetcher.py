@@ -263,6 +263,8 @@ class Fetcher(Service):
 
 def _bookmark_after(jobs: Sequence[ClaimedJob]) -> tuple[str, int, dict[str, int]]:
     queue, priority = jobs[-1].queue, jobs[-1].priority
+    if jobs[-1].fair_key is None:
+        return queue, priority, {"": jobs[-1].id}
     marks = {j.fair_key or "": j.id for j in jobs if j.priority == priority and j.queue == queue}
     return queue, priority, marks
 
