@@ -19,7 +19,13 @@ from tests.soak.jobs import app, journal
 from tests.soak.rules import COLLECT_SIZE
 from tests.support.queues import Database
 
-CONNECTION_ERRORS = (OSError, sqlite3.Error, asyncpg.PostgresError, asyncpg.InterfaceError)
+CONNECTION_ERRORS = (
+    OSError,
+    sqlite3.Error,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)
 DELAY = 0.5
 ROUND = 625  # jobs, roughly
 ROUNDS_AT_ONCE = 4
