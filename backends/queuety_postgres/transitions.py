@@ -94,6 +94,13 @@ select first.* from unnest($1::text[]) as name, lateral (
     order by order_key, id limit 1 for no key update nowait
 ) as first"""
 
+_PREDECESSORS = """
+select (
+    select id from queuety.jobs
+    where order_key = name and stage in ('ordered', 'unresolved') and id < place
+    order by order_key desc, id desc limit 1
+) from unnest($1::text[], $2::bigint[]) as places (name, place)"""
+
 _EXPIRE = """
 with expired as (
     delete from queuety.charges where ctid = any(array(
@@ -134,6 +141,10 @@ class Transitions(Records):
 
     async def firsts(self, order_keys: Collection[str]) -> list[JobState]:
         return await self._states(_FIRSTS, list(order_keys))
+
+    async def predecessors(self, places: Sequence[tuple[str, int]]) -> list[int]:
+        rows = await self.session.fetch(_PREDECESSORS, *zip(*places, strict=True))
+        return [row[0] or 0 for row in rows]
 
     async def held_by(self, worker_id: int) -> list[JobState]:
         await self.session.fetch("select pg_advisory_xact_lock($1)", worker_id)

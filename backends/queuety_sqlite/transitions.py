@@ -55,6 +55,13 @@ _FIRSTS = f"""
     ) from json_each(?)
 )"""
 
+_PREDECESSORS = """
+select (
+    select id from queuety_jobs indexed by queuety_jobs_ordered
+    where order_key = value ->> 0 and stage in ('ordered', 'unresolved') and id < value ->> 1
+    order by id desc limit 1
+) from json_each(?)"""
+
 _HELD = f"""
 {_SELECT} where +worker_id = ?1
     and id in (select value from queuety_claims, json_each(job_ids) where worker_id = ?1)"""
@@ -78,6 +85,9 @@ class Transitions(Records):
 
     async def firsts(self, order_keys: Collection[str]) -> list[JobState]:
         return await self._states(_FIRSTS, json_list([*order_keys]))
+
+    async def predecessors(self, places: Sequence[tuple[str, int]]) -> list[int]:
+        return [row[0] or 0 for row in await self.session.fetch(_PREDECESSORS, json_list(places))]
 
     async def held_by(self, worker_id: int) -> list[JobState]:
         return await self._states(_HELD, worker_id)

@@ -45,6 +45,9 @@ async def _own_reason(tx: Transaction, job: JobState, now: float, stuck: set[int
         return unmet
     waits = job.stage == Stage.WAITING or (job.stage == Stage.SCHEDULED and job.due_at > now)
     if waits and (awaited := await awaited_by(tx, job)):
+        for child in await tx.find(JobState, among("parent_id", [job.id]), limit=1):
+            if child.stage == Stage.ORDERED:
+                awaited += f"; job {child.id} {await _order_reason(tx, child.order_key or '')}"
         return awaited
     if job.stage == Stage.SCHEDULED and job.due_at > now:
         return f"{await _why_later(tx, job)} {_when(job.due_at, now)}"
@@ -58,8 +61,10 @@ async def _own_reason(tx: Transaction, job: JobState, now: float, stuck: set[int
         for holder in await tx.find(JobState, among("id", stuck)):
             if job.gate in read_holds(holder.holds or "{}"):
                 kept = f", some by job {holder.id}, which cannot be stopped"
-        limit = gate.limit(Demand.remembered(job.gate, job.need).limit)
+        need = Demand.remembered(job.gate, job.need)
+        limit = gate.limit(need.limit)
         kept += "" if gate.override is None else ", as an operator has set it"
+        kept += f"; it needs {need.units}" if need.units > 1 else ""
         fullness = "" if is_snooze(job.gate) else f" ({gate.used} of {limit} in use{kept})"
         frees = "ends" if is_snooze(job.gate) else "next frees units"
         times = (await frees_at(tx, [gate])).values()

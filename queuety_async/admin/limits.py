@@ -10,7 +10,7 @@ from queuety_async.limits.demands import is_snooze, is_timed
 from queuety_async.limits.names import describe, gate_named, limit_name
 from queuety_async.runtime import Database
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Charge, Gate, LineTally, among, at_least
+from queuety_async.storage.records import Charge, Gate, LineTally, Release, among, at_least
 from queuety_async.transitions.commit import commit
 from queuety_async.transitions.unit import UnitOfWork
 
@@ -79,6 +79,7 @@ async def release_limit(database: Database, name: str) -> None:
         expiries = await unit.tx.expire_charges([gate_name], math.inf, _CHARGES_AT_ONCE)
         ((_, units, gate.frees_at),) = expiries
         gate.used -= units
+        await unit.tx.put([Release(gate_name, unit.now)])
         await unit.tx.put([gate])
         unit.gates_to_review.add(gate_name)
         return gate.frees_at is not None

@@ -54,6 +54,7 @@ class KeyRule(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     field: str = ""
     size: int = 0
     max_bytes: int = 0
+    fingerprint: int = 0  # if it is debounced and not ordered: leads a retry to the latest payload
 
     @property
     def merges(self) -> bool:
@@ -120,6 +121,12 @@ def collected_field(stored: str | None) -> str | None:
     """Return the field that a job collects, if it does."""
     merge = read_options_leniently(stored).merge if stored and COLLECT in stored else None
     return merge.field if merge is not None and merge.kind == COLLECT else None
+
+
+def debounce_key(stored: str | None) -> int:
+    """Return the fingerprint of the key whose latest payload a retry of the job takes, or 0."""
+    merge = read_options_leniently(stored).merge if stored and DEBOUNCE in stored else None
+    return 0 if merge is None else merge.fingerprint
 
 
 def rate_limit(what: str, value: object) -> Rate:

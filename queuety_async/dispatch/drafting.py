@@ -1,7 +1,7 @@
 """Completing a request with what its app and its parent job add."""
 
 from queuety_async import codec
-from queuety_async.definitions.options import DEFAULT_QUEUE, NO_OPTIONS, read_options
+from queuety_async.definitions.options import DEFAULT_QUEUE, NO_OPTIONS, debounce_key, read_options
 from queuety_async.dispatch import flow_control
 from queuety_async.errors import InvalidJob
 from queuety_async.inserts.draft import Draft
@@ -47,7 +47,7 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
         if asked.budgets:
             asked.estimate = policy.cost
         job.options = codec.encode(asked).decode()
-        job.gated = bool(asked.rate_limit or asked.concurrency_group)
+        job.gated = bool(asked.rate_limit or asked.concurrency_group or debounce_key(job.options))
     if request.meta:
         job.meta = codec.encode(request.meta).decode()
         if len(job.meta) > MAX_META_BYTES:

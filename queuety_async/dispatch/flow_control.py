@@ -68,6 +68,8 @@ def _complete_merge(request: JobRequest, rule: KeyRule, max_bytes: int) -> None:
         alike += rule.field, rule.size, _other_fields(request, rule.field)
         rule = replace(rule, max_bytes=max_bytes)
     request.fingerprint = codec.fingerprint(request.handler, alike)
+    if rule.kind != COLLECT and request.order_key is None and not asked.workflow:
+        rule = replace(rule, fingerprint=request.fingerprint)
     request.rule = asked.merge = rule
     request.delay = rule.wait
 

@@ -64,6 +64,13 @@ async def remember_twins(tx: Transaction, until: str, ids: dict[int, int]) -> No
         await tx.put([Key(key, job_id) for key, job_id in ids.items()])
 
 
+async def remember_ended(tx: Transaction, ids: dict[int, int]) -> None:
+    """A job that ends before its key is resolved is a twin all the same, if it has none itself."""
+    await tx.lock_keys(ids.keys())
+    twins = await find_twins(tx, PURGED, [(key, None) for key in ids], unresolved_too=False)
+    await remember_twins(tx, PURGED, ids | twins)
+
+
 async def _insert_unique(tx: Transaction, jobs: list[NewJob], until: str) -> list[Stored]:
     dispatches = [(job.fingerprint, job.parent_id) for job in jobs]
     ids = await find_twins(tx, until, dispatches, unresolved_too=True)

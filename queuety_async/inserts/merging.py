@@ -13,6 +13,7 @@ from queuety_async.storage.protocol import TIMERS, Transaction
 from queuety_async.storage.records import IfLocked, Key, Part, among
 
 _NOT_DUE = (Stage.SCHEDULED, Stage.ORDERED)
+_NEWEST = 2**63 - 1
 
 
 class Arrival(Struct):
@@ -25,6 +26,10 @@ class Arrival(Struct):
     at: float
     expires_at: float | None
 
+    @property
+    def place(self) -> int:
+        return self.job.id if isinstance(self.job, JobState) else _NEWEST
+
 
 class _Target(Struct):
     """A job that takes dispatches, and what they have changed."""
@@ -35,6 +40,7 @@ class _Target(Struct):
     first: Arrival | None = None  # None if the job was waiting before
     latest: Arrival | None = None  # whose payload it is to have
     items: list[Raw] = []
+    last_id: int = 0  # of the rows of its order key, the last that does not come after it
 
 
 async def merge(
@@ -43,8 +49,15 @@ async def merge(
     """Return the job that covers each, and whether it began that job. Their keys are locked."""
     latest = await _waiting(tx, {arrival.fingerprint for arrival in arrivals}, if_locked)
     targets, covering = list(latest.values()), []
+    places = [(a.job.order_key, a.place) for a in arrivals if a.job.order_key is not None]
+    before = dict(zip(places, await tx.predecessors(places), strict=True)) if places else {}
+    tails: dict[str, _Target] = {}
     for arrival in arrivals:
         rule, target = arrival.rule, latest.get(arrival.fingerprint)
+        if (order_key := arrival.job.order_key) is not None and target is not None:
+            # Merging must not take a dispatch past another job of its order key.
+            is_next = before[order_key, arrival.place] <= target.last_id < arrival.place
+            target = target if is_next and tails.get(order_key, target) is target else None
         items = [] if rule.kind == DEBOUNCE else items_of(arrival.payload, rule.field)
         if target is None or not _absorb(target, arrival, items):
             key = Key(arrival.fingerprint, 0, arrival.at, size=len(arrival.payload.encode()))
@@ -53,6 +66,9 @@ async def merge(
             _absorb(target, arrival, items)
             targets.append(target)
             latest[key.fingerprint] = target
+        if order_key is not None:
+            tails[order_key], is_row = target, arrival.place != _NEWEST
+            target.last_id = arrival.place if is_row else before[order_key, _NEWEST]
         covering.append((target, target.first is arrival))
     await _store(tx, targets)
     await tx.put([target.key for target in latest.values()])
@@ -62,7 +78,7 @@ async def merge(
 async def _waiting(tx: Transaction, keys: set[int], if_locked: IfLocked) -> dict[int, _Target]:
     by_job = {key.job_id: key for key in await tx.find(Key, among("fingerprint", keys))}
     return {
-        by_job[job.id].fingerprint: _Target(job, by_job[job.id], job.due_at)
+        by_job[job.id].fingerprint: _Target(job, by_job[job.id], job.due_at, last_id=job.id)
         for job in (await tx.load(among("id", by_job), if_locked=if_locked) if by_job else ())
         if job.status == JobStatus.PENDING and job.worker_id is None and job.started_at is None
     }

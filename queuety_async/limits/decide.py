@@ -36,8 +36,10 @@ def decide(
             taken.update({demand.gate: demand.units for demand in applicant.demands})
             continue
         for demand in applicant.demands:
-            if taken[demand.gate] + (demand.units or 1) > overrides.get(demand.gate, demand.limit):
-                taken[demand.gate] += demand.units
+            limit = overrides.get(demand.gate, demand.limit)
+            if taken[demand.gate] + (demand.units or 1) > limit:
+                if demand.units <= limit:  # or an override is so low that no room would do
+                    taken[demand.gate] += demand.units
                 refusals[applicant.id] = demand
                 for kept in places_kept(applicant, demand.gate):
                     taken[kept.gate] += kept.units

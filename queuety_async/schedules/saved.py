@@ -1,6 +1,7 @@
 """Schedules that are kept in the database. Any worker ticks them, and needs none of their code."""
 
 import logging
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -9,7 +10,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from queuety_async import values
-from queuety_async.definitions.options import KeyRule, read_options
+from queuety_async.definitions.options import DEBOUNCE, KeyRule, read_options
 from queuety_async.definitions.schedule import Spec
 from queuety_async.definitions.timing import Timing
 from queuety_async.dispatch.batch import request_from_item
@@ -50,6 +51,9 @@ def checked(
     if len(request.payload) > MAX_PAYLOAD:
         raise InvalidJob(f"the payload of a saved schedule may have {MAX_PAYLOAD:,} bytes at most")
     drafted = draft(runtime, request, None)
+    rule, gap = drafted.rule, timing.every or math.inf
+    if rule and rule.kind == DEBOUNCE and rule.max_wait is None and gap <= rule.wait:
+        raise InvalidJob("each tick would put off the debounced job again: give it a max_wait")
     spec = Spec(timing, request.handler, drafted.job.queue, overlap)
     columns = {column: value for column, value in asdict(drafted.job).items() if value is not None}
     return SavedSchedule(name, _json(spec), _json(_Template(columns, drafted.rule)), 0, 0)

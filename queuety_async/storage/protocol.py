@@ -120,6 +120,9 @@ class Transitions(Protocol):
     async def firsts(self, order_keys: Collection[str]) -> list[JobState]:
         """Each key's oldest job that is ordered or unresolved. Lock them, or raise `Contended`."""
 
+    async def predecessors(self, places: Sequence[tuple[str, int]]) -> list[int]:
+        """For each (order key, id), the greatest lower id that is ordered or unresolved, or 0."""
+
     async def held_by(self, worker_id: int) -> list[JobState]:
         """The jobs that a worker has claimed, locked, once its exchanges have ended."""
 

@@ -132,6 +132,15 @@ class Spend(Record):
     key: str
     claimed_at: float  # tells its attempts apart
     units: int
+    increases: str = "[]"  # JSON: [time, units] of what it added to its rates and has not refunded
+
+
+class Release(Record):
+    """When an operator last had a gate forget its charges. Earlier ones cannot be refunded."""
+
+    TABLE = "releases"
+    gate: str
+    at: float
 
 
 class LineTally(Record):

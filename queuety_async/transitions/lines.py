@@ -100,6 +100,8 @@ class Lines:
             is_known = gate.capacity or gate.override is not None
             counts_starts = is_known and not name.startswith(("snooze:", "failures:"))
             room = max(gate.limit(gate.capacity) - gate.used, 0) if counts_starts else MAX_DEPTH
+            if gate.override is not None and gate.override < gate.capacity and room:
+                room = MAX_DEPTH  # the first in line may be too heavy for it
             depths[name] = min(room, MAX_DEPTH) + 1 + unit.left_line[name]
         stored = await unit.tx.heads(depths)
         self._fair = {head.gate for head in stored if head.fair_key is not None}

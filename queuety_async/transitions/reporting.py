@@ -10,6 +10,7 @@ from queuety_async.errors import InvalidJob
 from queuety_async.limits import demands
 from queuety_async.storage.jobs import JobState, JobStatus, Line, Stage
 from queuety_async.storage.records import among
+from queuety_async.transitions.debouncing import renew_payloads
 from queuety_async.transitions.locking import Rank
 from queuety_async.transitions.reports import (
     Completed,
@@ -46,6 +47,7 @@ async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Repo
         others.pop(worker_id, None)
     suspended: list[tuple[JobState, StepRequest]] = []
     failed_steps: dict[int, int] = {}
+    renewed = await renew_payloads(unit.tx, jobs.values())
 
     for report in reports:
         job = jobs.get(report.job_id)
@@ -58,7 +60,7 @@ async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Repo
                 unit.end(job, JobStatus.COMPLETED, report.result, report.note)
             case _ if job.status in (JobStatus.COMPLETED, JobStatus.CANCELLED):
                 unit.end(job, job.status)
-            case StartRequest():
+            case StartRequest() if job.id not in renewed:
                 _apply(unit, job, report, findings)
             case Failed():
                 _fail(unit, job, report, worker_id)

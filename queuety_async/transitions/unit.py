@@ -7,8 +7,9 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
-from queuety_async.definitions.options import collected_field, read_options_leniently
+from queuety_async.definitions.options import PURGED, collected_field, read_options_leniently
 from queuety_async.definitions.outcome import OutcomeKind
+from queuety_async.inserts.keys import remember_ended
 from queuety_async.inserts.parts import join_parts
 from queuety_async.limits.demands import Demand, is_limit, read_holds
 from queuety_async.storage.jobs import Ending, JobState, JobStatus, Stage
@@ -61,6 +62,7 @@ class UnitOfWork:
         self._counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._failures: dict[tuple[int, int], Failure] = {}
         self._notices: list[Notice] = []
+        self._idempotent: dict[int, int] = {}  # by fingerprint: jobs that ended while unresolved
         self.locks = LockOrder()
         self._alarms: dict[tuple[str, str], float] = {}
 
@@ -164,6 +166,8 @@ class UnitOfWork:
     def end(
         self, job: JobState, status: str, result: str | None = None, note: str | None = None
     ) -> None:
+        if job.stage == Stage.UNRESOLVED and (job.need or "").startswith(PURGED):
+            self._idempotent.setdefault(int(str(job.need).split()[1]), job.id)
         self._end_run(job)
         self.leave_line(job)
         job.status = str(status)
@@ -260,6 +264,8 @@ class UnitOfWork:
         for (queue, handler, left, entered), count in Counter(moves).items():
             self.count(queue, handler, left, -count)
             self.count(queue, handler, entered, count)
+        if self._idempotent:
+            await remember_ended(self.tx, self._idempotent)
         await join_parts(self.tx, collected)
         if changed:
             await self.tx.save(changed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from queuety_async.definitions.options import debounce_key
 from queuety_async.storage.jobs import Admissions, GateUse, Start
 from queuety_async.transitions.lines import MAX_DEPTH
 from queuety_async.transitions.reports import StartRequest
@@ -9,11 +10,13 @@ from queuety_async.worker.attempt import Attempt
 
 
 def exchange_may_start(attempt: Attempt) -> bool:
-    """Return False if the job leaves a line that must then be reviewed.
+    """Return False if the job leaves a line that must then be reviewed, or may be outdated.
 
     No review is needed if it only takes the slots that were kept for it.
     """
     row = attempt.row
+    if row.options is not None and debounce_key(row.options):
+        return False
     return row.gate is None or any(
         demand.gate == row.gate
         and demand.is_held

@@ -67,3 +67,10 @@ async def test_a_job_that_dispatches_its_own_idempotency_key_is_warned(app, capl
     job_id = await once(app, "page")
     assert await app.flush() == 1
     assert await app.result(job_id) == job_id and "no successor was added" in caplog.text
+
+
+async def test_a_job_that_is_cancelled_straight_after_its_transaction_is_a_twin(app, transaction):
+    async with transaction() as connection:
+        job_id = await once(app).using(connection)
+    await app.cancel(job_id)
+    assert await once(app) == job_id

@@ -246,3 +246,52 @@ async def test_what_has_no_sound_meaning_is_refused_with_the_reason(app, build, 
     with pytest.raises(InvalidJob, match=reason):
         await build(Embed.dispatch(["a"]))
     assert await counts(app) == {}
+
+
+@pytest.mark.parametrize("how", ["one by one", "in a batch", "in a transaction"])
+async def test_a_dispatch_is_not_merged_past_another_job_of_its_order_key(
+    app, ran, transaction, how
+):
+    jobs = [version(app, 1), version(app, 2), app.dispatch("note", {"n": "delete"})]
+    jobs += version(app, 3), version(app, "other", key="other"), version(app, 4), version(app, 5)
+    jobs = [job.ordered("k") for job in jobs]
+    if how == "in a transaction":
+        async with transaction() as connection:
+            await app.batch(jobs).using(connection)
+    for job in {"one by one": jobs, "in a batch": [jobs]}.get(how, []):
+        await (app.batch(job) if job is jobs else job)
+    await advance(app, 101)
+    await app.flush()
+    assert ran == [2, "delete", 3, "other", 5]
+
+
+async def test_ordered_items_keep_their_order_beside_a_transaction(app, ran, transaction):
+    async with transaction() as connection:
+        await items(app, [1, 2], size=3).ordered("k").using(connection)
+    await items(app, [3, 4], size=3).ordered("k")
+    await app.flush()
+    await advance(app, 101)
+    await app.flush()
+    assert [n for numbers in ran for n in numbers] == [1, 2, 3, 4]
+
+
+async def test_a_retry_never_runs_a_stale_payload_last(app):
+    ran = []
+
+    @app.handler("save", backoff=[500])
+    async def save(payload):
+        ran.append(payload["n"])
+        assert len(ran) > 1
+
+    for n in (1, 2):
+        await app.dispatch("save", {"n": n}).debounce("doc", 0)
+        await app.flush()
+    await advance(app, 600)
+    await app.flush()
+    assert ran == [1, 2, 2] and await counts(app) == {"completed": 2}
+
+
+async def test_a_schedule_that_would_debounce_itself_for_ever_is_refused(app):
+    with pytest.raises(InvalidJob, match="max_wait"):
+        await app.save_schedule("sync", version(app, 1), every=60)
+    await app.save_schedule("sync", version(app, 1, max_wait=200), every=60)

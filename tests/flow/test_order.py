@@ -8,6 +8,7 @@ import pytest
 from queuety_async import Bury, InvalidState, Job, JobFailed, Snooze, Workflow, current_job
 from tests.support.latches import Latch, fail
 from tests.support.queues import advance, counts
+from tests.workflows.scripts import Echo, broken, flushed
 
 
 def note(app, n, key="k", **options):
@@ -217,3 +218,16 @@ async def test_a_workflow_resumes_only_when_its_key_is_free(app):
     await app.signal(buried, "go")
     await app.flush()
     assert await app.result(buried, timeout=0) is None
+
+
+async def test_a_workflow_says_which_buried_job_holds_up_its_step(app):
+    async def steps(flow):
+        await flow.run_all([Echo.dispatch(word).ordered("k") for word in "ab"])
+
+    broken.add("a")
+    try:
+        assert "must be retried, cancelled or deleted" in await app.explain(
+            await flushed(app, steps)
+        )
+    finally:
+        broken.clear()

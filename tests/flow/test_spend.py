@@ -165,3 +165,41 @@ async def test_a_dead_endpoint_holds_only_its_own_jobs(app):
     assert await counts(app) == {"buried": 2, "pending": 2, "completed": 4}
     await app.release_limit("failures:60:dead")
     assert await app.flush(concurrency=1) == 2
+
+
+async def test_a_refund_expires_with_the_increase_that_it_undoes(app):
+    @app.handler("call", rate_limit=(1000, 60, "tokens", 100))
+    async def call(payload):
+        await advance(app, 20)
+        await current_job().charge(900, key="tokens")
+        await current_job().charge(10, key="tokens")
+
+    await app.dispatch("call")
+    await app.flush()
+    assert await used(app) == {"rate:60:tokens": 10}
+    await advance(app, 45)
+    assert await used(app) == {}
+
+
+async def test_what_was_released_is_not_refunded_from_other_jobs_units(app):
+    app.register("other", noop, rate_limit=(100, 60, "tokens", 100))
+
+    @app.handler("call", rate_limit=(100, 60, "tokens", 100))
+    async def call(payload):
+        await app.release_limit("rate:60:tokens")
+        await app.result(await app.dispatch("other"))
+        await current_job().charge(0, key="tokens")
+
+    await app.dispatch("call")
+    await app.flush()
+    assert await used(app) == {"rate:60:tokens": 100}
+
+
+async def test_jobs_that_are_too_heavy_for_an_override_hold_up_no_lighter_ones(app):
+    app.register("call", noop)
+    await app.set_limit("rate:60:tokens", 5)
+    heavy, *_ = await app.batch(
+        app.dispatch("call").rate_limit(100, 60, "tokens", units) for units in [50] * 9 + [1, 1]
+    )
+    assert await app.flush() == 2
+    assert "it needs 50" in await app.explain(heavy)

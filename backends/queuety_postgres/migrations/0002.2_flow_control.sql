@@ -49,8 +49,11 @@ create table queuety.spends (
     key text,
     claimed_at float8 not null,
     units bigint not null,
+    increases text not null,
     primary key (job_id, key)
 );
+
+create table queuety.releases (gate text collate "C" primary key, at float8 not null);
 
 create table queuety.saved_schedules (
     name text collate "C" primary key,

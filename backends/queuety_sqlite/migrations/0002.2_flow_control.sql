@@ -50,8 +50,11 @@ create table queuety_spends (
     key text not null,
     claimed_at real not null,
     units integer not null,
+    increases text not null,
     primary key (job_id, key)
 ) without rowid;
+
+create table queuety_releases (gate text not null primary key, at real not null) without rowid;
 
 create table queuety_saved_schedules (
     name text not null primary key,

@@ -30,6 +30,8 @@ class Flow:
         )
         firsts = await storage.write(lambda tx: tx.firsts(["a", "b", "c"]))
         assert sorted(state.id for state in firsts) == [ids[1], ids[3]]
+        places = [("a", ids[4]), ("a", ids[1]), ("b", ids[4]), ("c", ids[4])]
+        assert await storage.read(lambda tx: tx.predecessors(places)) == [ids[2], 0, ids[3], 0]
 
     async def test_an_expired_job_is_reserved_and_never_started(self, storage: Storage) -> None:
         expired, _ = await storage.enqueue([job(expires_in=10), job(expires_in=1000)])
