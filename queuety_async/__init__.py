@@ -5,6 +5,7 @@ from queuety_async.admin.records import (
     JobRecord,
     LimitRecord,
     Metrics,
+    OutputEvent,
     Progress,
     QueueRecord,
     RetryCount,
@@ -13,6 +14,7 @@ from queuety_async.admin.records import (
     WorkerRecord,
     WorkflowRecord,
 )
+from queuety_async.admin.watching import Watch
 from queuety_async.app import Queuety
 from queuety_async.codec import to_plain
 from queuety_async.definitions.control import Bury, Snooze
@@ -37,6 +39,7 @@ from queuety_async.errors import (
     SignalTimeout,
     StorageUnavailable,
     WorkerLost,
+    WorkflowCancelled,
 )
 from queuety_async.jobs.handler import Handler
 from queuety_async.jobs.job import Job
@@ -47,6 +50,7 @@ from queuety_async.runtime.meter import Activity, Histogram
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.worker.worker import Worker
+from queuety_async.workflows.race import Signal, Sleep
 from queuety_async.workflows.workflow import Workflow
 
 __all__ = [
@@ -76,6 +80,7 @@ __all__ = [
     "Middleware",
     "Outcome",
     "OutcomeKind",
+    "OutputEvent",
     "PendingJob",
     "Priority",
     "Progress",
@@ -89,14 +94,18 @@ __all__ = [
     "ScheduleRecord",
     "SchemaError",
     "Settings",
+    "Signal",
     "SignalTimeout",
+    "Sleep",
     "Snooze",
     "StepRecord",
     "StorageUnavailable",
+    "Watch",
     "Worker",
     "WorkerLost",
     "WorkerRecord",
     "Workflow",
+    "WorkflowCancelled",
     "WorkflowRecord",
     "current_job",
     "to_plain",

@@ -127,7 +127,13 @@ class Queuety(Admin):
         timing = Timing.checked(cron, every, tz)
         declare(self._runtime, job_or_name, payload, timing, name, queue, overlap)
 
-    def dispatch(self, job: Job[Any] | str, payload: Mapping[str, Any] | None = None) -> PendingJob:
+    @overload
+    def dispatch[Of: Job[Any]](self, job: Of) -> PendingJob[int, Of]: ...
+    @overload
+    def dispatch(
+        self, job: Job[Any] | str, payload: Mapping[str, Any] | None = None
+    ) -> PendingJob: ...
+    def dispatch(self, job: object, payload: object = None) -> PendingJob:
         """A job, or a handler's name and a payload. Set its options, then await it for its id."""
         return PendingJob(request_of(self._runtime.registry, job, payload), self._runtime)
 

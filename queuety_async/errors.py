@@ -43,7 +43,12 @@ class JobNotFound(QueuetyError, LookupError):
 
 
 class JobFailed(QueuetyError):
-    """The job whose result was awaited is buried or cancelled. `error` is its last one."""
+    """The job whose result was awaited is buried or cancelled. `error` is its last one.
+
+    For a `step()` that has failed, `job_id` is the workflow's, and `step` names the step.
+    """
+
+    step: str | None = None
 
     def __init__(
         self, job_id: int, status: str, reason: str | None = None, error: AttemptError | None = None
@@ -55,7 +60,8 @@ class JobFailed(QueuetyError):
         self.reason = reason
 
     def __str__(self) -> str:
-        return f"job {self.job_id} was {self.status}" + (f": {self.reason}" if self.reason else "")
+        what = f"{self.step} failed" if self.step else f"job {self.job_id} was {self.status}"
+        return what + (f": {self.reason}" if self.reason else "")
 
 
 class JobTimeout(QueuetyError, TimeoutError):
@@ -72,6 +78,10 @@ class ResultUnavailable(QueuetyError):
 
 class SignalTimeout(QueuetyError, TimeoutError):
     """A workflow's signal did not arrive in time."""
+
+
+class WorkflowCancelled(QueuetyError):
+    """Raised at a step of a workflow that was cancelled gracefully. Later steps may compensate."""
 
 
 class WorkerLost(QueuetyError):

@@ -3,16 +3,17 @@
 import asyncio
 import time
 import zlib
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
 import asyncpg
+import msgspec
 
 from queuety_async.errors import Contended, InvalidJob, InvalidState, QueuetyError, StorageDown
 from queuety_async.settings import Settings
-from queuety_async.storage.jobs import Admissions, Claim, Exchanged, NewJob
+from queuety_async.storage.jobs import Admissions, Checkpoint, Claim, Exchanged, NewJob
 from queuety_async.storage.loop_thread import LoopThread
 from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, Transaction, Turn
 from queuety_async.storage.toolkit import (
@@ -49,6 +50,7 @@ set local lock_timeout = '50ms'"""
 
 _NO_TIMEOUTS = "set local statement_timeout = 0; set local lock_timeout = 0"
 
+_CHECKPOINT = "select queuety.checkpoint($1::text::json)"
 _RENEW = "select queuety.renew($1, $2, $3)"
 # The server's idle timeout does not run while it waits for the rest of a statement.
 _END_ABANDONED = """
@@ -193,6 +195,20 @@ class PostgresStorage:
             return await self._pool.run(
                 lambda session: exchange(session, completed, claim, admissions)
             )
+        except Contended:
+            await self._end_abandoned()
+            raise
+
+    async def checkpoint(self, steps: Sequence[Checkpoint]) -> Collection[int]:
+        batch = msgspec.json.encode(steps).decode()
+
+        async def record(session: Session) -> list[int]:
+            session.committing = True
+            recorded: list[int] = await session.value(_CHECKPOINT, batch)
+            return recorded
+
+        try:
+            return await self._pool.run(record)
         except Contended:
             await self._end_abandoned()
             raise

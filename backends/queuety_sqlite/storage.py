@@ -3,7 +3,15 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from typing import Any
 
@@ -11,7 +19,7 @@ import aiosqlite
 
 from queuety_async.errors import ConfigurationError, InvalidJob, InvalidState
 from queuety_async.settings import Settings
-from queuety_async.storage.jobs import Admissions, Claim, Exchanged, NewJob
+from queuety_async.storage.jobs import Admissions, Checkpoint, Claim, Exchanged, NewJob
 from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, Turn
 from queuety_async.storage.toolkit import (
     OLDEST_WORKER_VERSION,
@@ -35,6 +43,7 @@ from queuety_sqlite.lines import Lines
 from queuety_sqlite.location import parse_location
 from queuety_sqlite.queries import Queries
 from queuety_sqlite.session import Session
+from queuety_sqlite.steps import checkpoint
 from queuety_sqlite.transitions import Transitions
 from queuety_sqlite.wakeups import Wakeups
 
@@ -127,6 +136,9 @@ class SqliteStorage:
         if (completed or answer.claimed) and len(answer.claimed) < claim.limit:
             self._wakeups.expect_more()
         return answer
+
+    async def checkpoint(self, steps: Sequence[Checkpoint]) -> Collection[int]:
+        return await self.write(lambda transaction: checkpoint(transaction.session, steps))
 
     async def renew(self, worker_id: int, duration: float, trouble: str | None = None) -> bool:
         async def extend(transaction: SqliteTransaction) -> bool:

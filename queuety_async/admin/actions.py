@@ -16,6 +16,7 @@ from queuety_async.storage.jobs import JobStatus, JobSummary
 from queuety_async.storage.protocol import Transaction, Turn
 from queuety_async.storage.records import Pause, among
 from queuety_async.transitions import purging, waking
+from queuety_async.transitions.cancelling import cancel_gracefully
 from queuety_async.transitions.commit import commit, commit_fully
 from queuety_async.transitions.handled import handled_failures, what_will_not_follow
 from queuety_async.transitions.ordering import cancel_if_blocking
@@ -119,6 +120,20 @@ async def cancel(database: Database, job_id: int) -> None:
 
     if not await commit_fully(database, partial(work, has_turn=False)):
         await commit_fully(database, partial(work, has_turn=True), Turn.OPERATOR)
+
+
+async def cancel_workflow(runtime: Runtime, database: Database, job_id: int) -> None:
+    async def work(unit: UnitOfWork) -> None:
+        job = (await unit.load([checked_id(job_id)])).get(job_id)
+        if job is None or job.status not in (JobStatus.PENDING, JobStatus.PROCESSING):
+            raise _wrong_state(await summary_of(unit.tx, job_id), "cancelled")
+        if not (answer := await is_workflow(runtime, unit.tx, job_id)) and answer is not None:
+            raise InvalidState(
+                f"job {job_id} is not a workflow, so it cannot be cancelled gracefully"
+            )
+        await cancel_gracefully(unit, [job], workflows=[job_id] if answer else ())
+
+    await commit_fully(database, work)
 
 
 async def delete(database: Database, job_id: int) -> None:

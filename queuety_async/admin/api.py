@@ -18,6 +18,7 @@ from queuety_async.admin.records import (
     WorkerRecord,
     WorkflowRecord,
 )
+from queuety_async.admin.watching import Watch, next_events
 from queuety_async.dispatch.batch import Item
 from queuety_async.errors import ConfigurationError, JobNotFound
 from queuety_async.runtime import Database, Runtime
@@ -64,6 +65,16 @@ class Admin:
     def result(self, job_id: int, timeout: Duration | None = None) -> Deferred[Any]:
         """Wait for a job's return value. Raises `JobFailed` or, at `timeout`, `ResultTimeout`."""
         return self._on_job(job_id, lambda db, id: queries.result(self._runtime, db, id, timeout))
+
+    def watch(self, job_id: int, after: int = 0) -> Watch:
+        """What a job and its descendants emit, in order, until the job ends.
+
+        To resume, pass the `number` of the last event that was seen as `after`.
+        """
+        return Watch(
+            lambda seen: self._on_job(job_id, lambda db, id: next_events(db, id, seen)),
+            values.units("after", after, ConfigurationError),
+        )
 
     def dependencies(self, job_id: int) -> Deferred[Dependencies]:
         """The jobs that it still waits for, and those that wait for it."""
@@ -154,11 +165,16 @@ class Admin:
         """End a pending job's delay or backoff, or a workflow's sleep."""
         return self._on_job(job_id, lambda db, id: actions.run_now(db, id))
 
-    def cancel(self, job_id: int) -> Deferred[None]:
+    def cancel(self, job_id: int, graceful: bool = False) -> Deferred[None]:
         """Cancel a pending or running job, or a buried one that holds up its order key.
 
-        All that depends on it is cancelled too.
+        All that depends on it is cancelled too. With `graceful`, a workflow first wakes to
+        `WorkflowCancelled`, and can take steps to compensate.
         """
+        if graceful:
+            return self._on_job(
+                job_id, lambda db, id: actions.cancel_workflow(self._runtime, db, id)
+            )
         return self._on_job(job_id, lambda db, id: actions.cancel(db, id))
 
     def delete(self, job_id: int) -> Deferred[None]:

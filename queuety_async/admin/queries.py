@@ -23,7 +23,7 @@ from queuety_async.inserts.parts import show_parts
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.jobs import JobQuery, JobStatus, JobSummary, StoredJob
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Failure, Link, ProgressReport, among
+from queuety_async.storage.records import Failure, FanOutProgress, Link, ProgressReport, among
 from queuety_async.transitions.dependencies import UNBROKEN
 from queuety_async.transitions.failures import attempt_error, last_failures
 from queuety_async.values import Duration
@@ -85,11 +85,12 @@ async def find_jobs(runtime: Runtime, database: Database, query: JobQuery) -> li
         jobs = await tx.jobs(await _narrowed(tx, query))
         await show_parts(tx, jobs)
         ids = among("job_id", [job.id for job in jobs])
-        return jobs, await tx.find(Failure, ids), await tx.find(ProgressReport, ids)
+        reports = [*await tx.find(FanOutProgress, ids), *await tx.find(ProgressReport, ids)]
+        return jobs, await tx.find(Failure, ids), reports
 
     jobs, failures, reports = await database.read(read)
     errors = defaultdict(list)
-    for failure in sorted(failures, key=lambda failure: failure.attempt):
+    for failure in sorted(failures, key=lambda failure: (failure.at, failure.attempt)):
         errors[failure.job_id].append(attempt_error(failure))
     progress = {
         r.job_id: Progress(_whole(r.done), r.total and _whole(r.total), r.message) for r in reports

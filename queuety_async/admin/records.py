@@ -140,13 +140,16 @@ class ScheduleRecord:
 
 @dataclass(frozen=True, slots=True)
 class StepRecord:
-    """One step of a workflow: `run`, `run_all`, `sleep` or `signal`."""
+    """One step of a workflow: `step`, `run`, `run_all`, `race`, `sleep` or `signal`.
+
+    A `patch`, and a `cancel` that came between two steps, have their places among them too.
+    """
 
     number: int
     kind: str
-    #: The first child's handler, or the signal's name.
+    #: That of the function, the first child's handler, the signal or the patch; a race's keywords.
     name: str
-    #: waiting, completed, failed, timed out, over budget, refused or superseded.
+    #: waiting, completed, failed, timed out, cancelled, over budget, refused or superseded.
     status: str
     size: int
     completed: int
@@ -155,6 +158,10 @@ class StepRecord:
     job_ids: list[int]
     until: datetime | None
     note: str | None
+    #: The signals that would end it.
+    signals: list[str]
+    #: The keyword of the entry that won its race.
+    winner: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +173,20 @@ class WorkflowRecord:
     max_cost_units: int | None
     cost_units_used: int
     unread_signals: list[str]
+    #: The step at which `WorkflowCancelled` is raised, after a graceful cancel.
+    cancelled_at_step: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class OutputEvent:
+    """A value that a job has emitted."""
+
+    #: Its place in the output that is being watched, from 1.
+    number: int
+    job_id: int
+    #: It rises whenever the job, or the step of a workflow, starts again and may repeat itself.
+    attempt: int
+    value: Any
 
 
 class RetryCount(int):

@@ -20,6 +20,7 @@ _NOTICES = {
     "retry": "The job is due now.",
     "retry-child": "The job is due now, but its workflow is not waiting for it and will not go on.",
     "cancel": "The job was cancelled.",
+    "cancel-gracefully": "The workflow is being cancelled, and may take steps to compensate.",
     "delete": "The job was deleted.",
     "signal": "The signal was sent.",
     "pause": "The queue is paused. Its running jobs will finish.",
@@ -53,8 +54,9 @@ class Actions:
         return _go(request, f"jobs/{target}", done="retry")
 
     async def cancel(self, request: Request) -> Response:
-        await self.app.cancel(target := _target(request))
-        return _go(request, f"jobs/{target}", done="cancel")
+        graceful = "graceful" in await _form(request)
+        await self.app.cancel(target := _target(request), graceful)
+        return _go(request, f"jobs/{target}", done="cancel-gracefully" if graceful else "cancel")
 
     async def delete(self, request: Request) -> Response:
         await self.app.delete(_target(request))
@@ -68,7 +70,7 @@ class Actions:
             raise ConfigurationError(f"the signal's payload is not JSON: {error}") from None
         name = form.get("name", "")
         # An answer to the question on the page must not answer a later one.
-        step = _step(form.get("step")) if name == form.get("awaited") else None
+        step = _step(form.get("step")) if name in form.get("awaited", "").splitlines() else None
         await self.app.signal(target := _target(request), name, payload, step)
         return _go(request, f"jobs/{target}", done="signal")
 

@@ -1,7 +1,7 @@
 """Completing a request with what its app and its parent job add."""
 
 from queuety_async import codec
-from queuety_async.definitions.options import DEFAULT_QUEUE, NO_OPTIONS, debounce_key, read_options
+from queuety_async.definitions.options import DEFAULT_QUEUE, NO_OPTIONS, debounce_key
 from queuety_async.dispatch import flow_control
 from queuety_async.errors import InvalidJob
 from queuety_async.inserts.draft import Draft
@@ -73,7 +73,5 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
 def _inherit(request: JobRequest, parent: JobContext) -> None:
     if parent.row.meta is not None:
         request.meta = parent.meta | (request.meta or {})
-    if parent.row.options is not None and not parent.in_workflow:
-        budgets = read_options(parent.row.options).budgets
-        if budgets:
-            request.stored_options().budgets = budgets
+    if budgets := parent.budgets:
+        request.stored_options().budgets = budgets

@@ -60,8 +60,11 @@ def checked_meta(labels: dict[str, str]) -> dict[str, str]:
     return labels
 
 
-class PendingJob[Id = int](Deferred[Id]):
-    """A job that is not stored yet. Chain options onto it, then await it for its id."""
+class PendingJob[Id = int, Of = Any](Deferred[Id]):
+    """A job that is not stored yet. Chain options onto it, then await it for its id.
+
+    `Of` is the job's class, from which type checkers learn what a workflow's `run` gives.
+    """
 
     connection: Any = None
     _skipped = False

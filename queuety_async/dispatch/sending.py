@@ -51,7 +51,7 @@ def _parent(runtime: Runtime) -> JobContext | None:
     if parent is not None and parent.in_workflow:
         raise InvalidState(
             "a workflow is replayed, so a dispatch inside it would be repeated: "
-            "use `await self.run(job)` or `self.run_all(jobs)`"
+            "use `await self.run(job)` or `self.run_all(jobs)`, or dispatch in a `self.step()`"
         )
     return parent if parent is not None and parent.runtime is runtime else None
 

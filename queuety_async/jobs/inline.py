@@ -29,6 +29,7 @@ async def run_inline(runtime: Runtime, request: JobRequest) -> Any:
         job.state, job.caller_id = caller.state, caller.id or caller.caller_id
         job.row.meta, job.row.options = caller.row.meta, caller.row.options
         job.in_workflow, job.connection = caller.in_workflow, caller.connection
+        job.has_budget = caller.has_budget
     token = CURRENT_JOB.set(job)
     try:
         return await definition.handle(job)

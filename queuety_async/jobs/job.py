@@ -52,9 +52,9 @@ class Job[Result = Any]:
         return ()
 
     @classmethod
-    def dispatch[**P](
-        cls: Callable[P, Job[Any]], /, *args: P.args, **kwargs: P.kwargs
-    ) -> PendingJob:
+    def dispatch[**P, Own: Job[Any]](
+        cls: Callable[P, Own], /, *args: P.args, **kwargs: P.kwargs
+    ) -> PendingJob[int, Own]:
         """A job made of these arguments. Set its options, then await it for its id."""
         return PendingJob(request_for(_construct(cls, *args, **kwargs)))
 
@@ -78,7 +78,7 @@ class Job[Result = Any]:
         return Chain(links)
 
 
-def _construct[**P](cls: Callable[P, Job[Any]], /, *args: P.args, **kwargs: P.kwargs) -> Job[Any]:
+def _construct[**P](cls: Callable[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> Any:
     try:
         return cls(*args, **kwargs)
     except TypeError as error:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 from queuety_async import codec, values
 from queuety_async.definitions.options import read_options
@@ -16,6 +16,16 @@ from queuety_async.runtime.deferred import Call, Deferred, Nothing
 from queuety_async.storage.records import ProgressReport
 
 
+class WorkflowPass(Protocol):
+    """A run of a workflow's `handle`. One that is kept in memory outlives its first attempt."""
+
+    job: RunningJob
+    position: int
+
+    @property
+    def is_repeating(self) -> bool: ...
+
+
 class RunningJob(JobContext):
     """The attempt that is under way. Handlers get it from `current_job()`."""
 
@@ -23,8 +33,9 @@ class RunningJob(JobContext):
     instance: Any = None
 
     policy: Policy
+    replay: WorkflowPass | None = None
     committed = False
-    takes_limits = False  # as only a worker's attempt does
+    is_claimed = False  # by a worker: it is no hook, and not run by `dispatch_sync`
     threads = 0  # that are running its code
     _payload: Any = None
     unwritten_progress: ProgressReport | None = None
@@ -43,7 +54,7 @@ class RunningJob(JobContext):
     @property
     def attempt(self) -> int:
         """The number of this attempt, from 1."""
-        return self.row.attempts
+        return self._current.row.attempts
 
     @property
     def max_attempts(self) -> int:
@@ -82,9 +93,19 @@ class RunningJob(JobContext):
                 raise InvalidJob(f"progress takes numbers from 0 up, not {values.brief(number)}")
         text = None if message is None else values.printable(str(message), 1000)
         report = ProgressReport(self.id, float(done), None if total is None else float(total), text)
-        if not self.id:
+        if not self.id or self._is_repeating:
             return Nothing()
-        return Call(self.runtime, lambda database: self._record_progress(database, report))
+        job = self._current
+        return Call(self.runtime, lambda database: job._record_progress(database, report))
+
+    def emit(self, value: object) -> Deferred[None]:
+        """Append a JSON value to the job's output, for `app.watch`. It waits for no commit."""
+        what, limit = "the emitted value", self.runtime.settings.max_payload_bytes
+        encoded, _ = codec.JSON.dump(what, "value", value, limit)
+        if not self.is_claimed or self._is_repeating:
+            return Nothing()
+        job = self._current
+        return Call(self.runtime, lambda database: job._record_output(encoded))
 
     def charge(self, units: int, key: str | None = None) -> Deferred[None]:
         """Replace this attempt's estimate with what it has really used, be that more or less.
@@ -92,16 +113,16 @@ class RunningJob(JobContext):
         With `key`, that is of the rates with this key; without, of the workflow budgets above it.
         """
         units = values.units("the units of charge()", units)
-        if self.in_workflow:
+        if (job := self._current).in_workflow:
             raise InvalidState("a workflow is replayed, so it cannot charge(): do that in a step")
-        if not self.takes_limits:
+        if not self.is_claimed:
             return Nothing()
         if key is not None and not rates_of(self.policy.demands, key):
             raise InvalidJob(f"charge(key={values.brief(key)}): this job has no rate with that key")
         if self.connection is not None:  # its transaction may hold locks that a charge needs
             self._unwritten_charges += ((units, key),)
             return Nothing()
-        return Call(self.runtime, lambda database: self._record_charge(database, units, key))
+        return Call(self.runtime, lambda database: job._record_charge(database, units, key))
 
     @asynccontextmanager
     async def transaction(self, session: Any = None) -> AsyncIterator[Any]:
@@ -109,12 +130,13 @@ class RunningJob(JobContext):
 
         It yields the driver's connection, or else the SQLAlchemy session that it is given.
         """
-        if self.connection is not None or self.committed or self.in_workflow:
+        if self.connection is not None or self.committed or self.in_workflow or self.in_step:
             raise InvalidState(
                 "transaction() completes the job, so a handler has one at most, "
                 "and a workflow or a failure hook has none"
             )
         database = self.runtime.database
+        await self.flush_output()
         try:
             async with database.transaction(session) as connection:
                 self.connection = connection
@@ -128,6 +150,20 @@ class RunningJob(JobContext):
                 await self._record_charge(database, units, key)
         if report := self.unwritten_progress:
             await self._record_progress(database, report)
+
+    async def flush_output(self) -> None:
+        """Wait until all that the job has emitted is stored."""
+
+    @property
+    def _current(self) -> RunningJob:
+        return self if self.replay is None else self.replay.job
+
+    @property
+    def _is_repeating(self) -> bool:
+        return self.replay is not None and self.replay.is_repeating
+
+    async def _record_output(self, value: bytes) -> None:
+        """Only a worker's attempt has output to record."""
 
     async def _complete_in(self, connection: Any) -> None:
         """Only a worker's attempt has a completion to record."""

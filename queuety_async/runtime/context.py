@@ -4,6 +4,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from queuety_async import codec
+from queuety_async.definitions.options import read_options
 from queuety_async.errors import InvalidState
 from queuety_async.runtime.runtime import OPEN_RUNTIMES, Runtime
 from queuety_async.storage.jobs import ClaimedJob
@@ -16,7 +17,9 @@ class JobContext:
     state: Any
 
     connection: Any = None  # of the open `transaction()` block
-    in_workflow = False
+    in_workflow = False  # its code is replayed
+    in_step = False  # it is a workflow, in a function that it has called by `step()`
+    has_budget = False
     caller_id: int | None = None  # of the job that runs this one by `dispatch_sync`
 
     def __init__(self, runtime: Runtime, row: ClaimedJob, state: Any) -> None:
@@ -28,6 +31,12 @@ class JobContext:
     def id(self) -> int:
         """The job's id; 0 under `dispatch_sync`."""
         return self.row.id
+
+    @property
+    def budgets(self) -> tuple[int, ...]:
+        """The workflows whose budgets pay for the jobs that it dispatches."""
+        own = (self.id or self.caller_id or 0,) if self.has_budget else ()
+        return (*read_options(self.row.options).budgets, *own)
 
     @property
     def meta(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ import inspect
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import cache, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,6 +15,7 @@ from queuety_async.inserts.shared_commit import SharedCommit, patiently
 from queuety_async.runtime.endings import Endings
 from queuety_async.runtime.meter import Meter
 from queuety_async.runtime.tallies import Tallies
+from queuety_async.runtime.watchers import Watchers
 from queuety_async.storage.protocol import Procedure, Storage, Turn
 
 
@@ -24,10 +26,11 @@ class Database:
         self.pid = os.getpid()
         self.users = 0
         self.endings = Endings(storage)
+        self.watchers = Watchers(storage)
         self.meter = Meter(storage)
         self.tallies = Tallies(storage)
         self.inserts = InsertBatcher(storage, self.tallies.count_commit)
-        self._shared: dict[object, SharedCommit[Any, None]] = {}
+        self._shared: dict[object, SharedCommit[Any, Any]] = {}
         self._joining: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     async def close(self) -> None:
@@ -37,6 +40,7 @@ class Database:
                 await shared.drain()
             await self.tallies.drain()
         finally:
+            await self.watchers.close()
             await self.endings.close()
             await self.storage.close()
 
@@ -46,18 +50,19 @@ class Database:
     async def write[T](self, procedure: Procedure[T], turn: Turn | None = None) -> T:
         return await patiently(lambda: self.storage.write(procedure, turn))
 
+    def share[Item, Answer](
+        self, call: Callable[[Database, Sequence[Item]], Awaitable[Sequence[Answer]]], item: Item
+    ) -> Awaitable[list[Answer]]:
+        """Have `call` answer an item, together with those that others bring meanwhile."""
+        if call not in self._shared:
+            self._shared[call] = SharedCommit(partial(call, self))
+        return self._shared[call].submit([item])
+
     def submit[T](
         self, write: Callable[[Database, Sequence[T]], Awaitable[None]], item: T
     ) -> Awaitable[object]:
-        """Have `write` store an item, in one call with those that others submit meanwhile."""
-
-        async def write_all(items: Sequence[T]) -> list[None]:
-            await write(self, items)
-            return [None] * len(items)
-
-        if write not in self._shared:
-            self._shared[write] = SharedCommit(write_all)
-        return self._shared[write].submit([item])
+        """Like `share`, for a write that has no answers."""
+        return self.share(_with_answers(write), item)
 
     async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
         # A connection takes one statement at a time, and dispatches may be gathered.
@@ -80,3 +85,14 @@ class Database:
         except BaseException:
             await session.rollback()
             raise
+
+
+@cache
+def _with_answers[T](
+    write: Callable[[Database, Sequence[T]], Awaitable[None]],
+) -> Callable[[Database, Sequence[T]], Awaitable[list[None]]]:
+    async def write_all(database: Database, items: Sequence[T]) -> list[None]:
+        await write(database, items)
+        return [None] * len(items)
+
+    return write_all

@@ -141,6 +141,21 @@ class Exchanged(Struct, gc=False):
     to_review: Sequence[str] = ()
 
 
+class Checkpoint(Struct, gc=False):
+    """A step that a worker has taken itself, under this claim."""
+
+    workflow_id: int
+    worker_id: int
+    token: int
+    budget: int | None
+    number: int
+    kind: str
+    name: str
+    status: str
+    value: str | None
+    note: str | None
+
+
 class JobState(Record):
     """The part of an unfinished job's row that a unit of work reads and changes."""
 

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import (
     Admissions,
+    Checkpoint,
     Claim,
     Ending,
     Exchanged,
@@ -29,6 +30,7 @@ from queuety_async.storage.records import Gate, IfLocked, Record, Tally, Where
 
 # A wake-up's topic is a queue that has ready jobs, or one of these, which no queue can be called.
 TIMERS = ","  # something was scheduled, or a notice was left
+OUTPUT = ",output "  # followed by the id of a job whose stream has grown
 ANYTHING = "*"
 
 Listener = Callable[[str], None]
@@ -62,7 +64,7 @@ class Records(Protocol):
         """Like `find`, and lock them in the order of their keys until this transaction ends."""
 
     async def lock_or_create[R: Record](self, kind: type[R], names: Collection[str]) -> list[R]:
-        """Lock gates or order keys in the order of their names, creating those that are missing."""
+        """Lock records in the order of their names, creating those that are missing."""
 
     async def take[R: Record](
         self, kind: type[R], *where: Where, limit: int | None = None, if_locked: IfLocked = WAIT
@@ -252,6 +254,14 @@ class Storage(Protocol):
         """In one commit, archive the worker's completed jobs, claim more, and start reserved ones.
 
         Only an archived job gives its units back. Like claims, starts need the worker's epoch.
+        """
+
+    async def checkpoint(self, steps: Sequence[Checkpoint]) -> Collection[int]:
+        """In one commit, record steps. Return the workflows whose steps were recorded.
+
+        One is refused unless its job is processing under its claim, and its number is free. With
+        it, the workflow's row gets its budget and its count of steps, and the job is back at its
+        first attempt, with no crashes.
         """
 
     async def renew(self, worker_id: int, duration: float, trouble: str | None = None) -> bool:

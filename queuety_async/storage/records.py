@@ -82,6 +82,12 @@ class ProgressReport(Record):
     message: str | None
 
 
+class FanOutProgress(ProgressReport):
+    """How far a workflow's latest `run_all` has come. It shows unless the workflow has its own."""
+
+    TABLE = "fan_outs"
+
+
 class Link(Record):
     """A dependency that has not been met yet."""
 
@@ -199,6 +205,7 @@ class Alarm(Record):
     kind: str
     subject: str
     due_at: float
+    from_id: int = 0  # the jobs before this one have been seen to
 
 
 class Notice(Record):
@@ -282,10 +289,11 @@ class WorkflowRow(Record):
     fan_out: int = 0  # the children of its latest step
     failed_step: int | None = None  # the step whose error buried it
     rewinds: int = 0
+    cancel_at: int | None = None  # the step at which a graceful cancel is raised
 
 
 class Step(Record):
-    """What a workflow asked for and what came of it: one row for each child, sleep or signal."""
+    """What a workflow asked for and what came of it: one row, or one for each child or entry."""
 
     TABLE = "steps"
     KEY = 3
@@ -300,6 +308,8 @@ class Step(Record):
     status: str | None = None  # None while it is open
     value: str | None = None  # JSON: the result, the signal's payload or the last error
     note: str | None = None
+    entry: str | None = None  # its keyword in a race
+    tolerant: int = 0  # 1 in a `run_all` with `return_exceptions`
 
 
 class SupersededStep(Record):
@@ -317,6 +327,7 @@ class SupersededStep(Record):
     until: float | None
     status: str | None
     note: str | None
+    entry: str | None
 
 
 class Signal(Record):
@@ -328,3 +339,29 @@ class Signal(Record):
     number: int
     name: str
     payload: str
+
+
+class Stream(Record):
+    """The output of the job whose id is its name, and of its descendants. Its row is its lock."""
+
+    TABLE = "streams"
+    name: str
+    last_number: int = 0
+    # The rest is about the job's own output: how many bytes, and the last batch that was stored.
+    size: int = 0
+    writer: int = 0
+    batch: int = 0
+    step: int = 0
+    attempt: int = 0
+
+
+class Output(Record):
+    """Values that one job has emitted, numbered in one stream."""
+
+    TABLE = "outputs"
+    KEY = 2
+    stream_id: int
+    last_number: int
+    job_id: int
+    attempt: int
+    items: str  # a JSON array

@@ -9,20 +9,22 @@ from queuety_async.runtime import Database
 from queuety_async.storage.jobs import JobStatus, Stage
 from queuety_async.storage.protocol import Transaction, Turn
 from queuety_async.storage.records import Alarm, IfLocked, among, at_most
+from queuety_async.transitions import races
 from queuety_async.transitions.admission import review_gates
+from queuety_async.transitions.cancelling import cancel_children
 from queuety_async.transitions.dependencies import (
     check_dependencies,
     follow_links,
     resume_following,
 )
 from queuety_async.transitions.locking import Rank
-from queuety_async.transitions.steps import cancel_children, close_steps, resume_cancelling
-from queuety_async.transitions.unit import EXPIRED, AlarmKind, UnitOfWork
+from queuety_async.transitions.steps import close_steps
+from queuety_async.transitions.unit import EXPIRED, RACING, AlarmKind, UnitOfWork
 
 type Work[T] = Callable[[UnitOfWork], Awaitable[T]]
 
 _DUE_BATCH = 1000
-_ALARM_BATCH = 100
+_ALARM_BATCH = _RACES_AT_ONCE = 100
 _PARENTS_AT_ONCE = 1000
 
 
@@ -66,7 +68,7 @@ async def commit_fully[T](database: Database, work: Work[T], turn: Turn | None =
     async def carry_on(following: UnitOfWork) -> None:
         following.locks.next(Rank.OTHER_JOBS)
         following.ended_parents.update(latest)
-        await resume_cancelling(following, workflows)
+        following.cancelled_waiters.update(workflows)
 
     while parents or workflows:
         latest = [parents.popitem() for _ in range(min(len(parents), _PARENTS_AT_ONCE))]
@@ -86,12 +88,20 @@ async def handle_due(unit: UnitOfWork) -> bool:
     for job in unit.track(expired):
         unit.cancel(job, EXPIRED)
     due = unit.track(await unit.tx.due(_DUE_BATCH))
-    for job in due:
+    for job in [job for job in due if job.need == RACING][:_RACES_AT_ONCE]:
+        if job.id not in unit.endings:  # it may itself have lost one of these races
+            await races.finish(unit, job)
+    undecided = [job for job in due if job.need == RACING]
+    plain = [job for job in due if job.need != RACING and job.id not in unit.endings]
+    for job in plain:
         unit.requeue(job, Stage.SCHEDULED if job.blockers else Stage.READY)
-    await check_dependencies(unit, [job for job in due if job.blockers])
+    await check_dependencies(unit, [job for job in plain if job.blockers])
 
     rung = at_most("due_at", unit.now)
     alarms = await unit.tx.take(Alarm, rung, limit=_ALARM_BATCH, if_locked=IfLocked.SKIP)
     await resume_following(unit, [int(a.subject) for a in alarms if a.kind == AlarmKind.DEPENDANTS])
-    await resume_cancelling(unit, [int(a.subject) for a in alarms if a.kind == AlarmKind.CHILDREN])
-    return _DUE_BATCH in (len(due), len(expired)) or len(alarms) == _ALARM_BATCH
+    for alarm in alarms:
+        if alarm.kind == AlarmKind.CHILDREN:
+            unit.cancelled_waiters[int(alarm.subject)] = alarm.from_id
+    is_full = _DUE_BATCH in (len(due), len(expired)) or len(alarms) == _ALARM_BATCH
+    return is_full or bool(undecided)

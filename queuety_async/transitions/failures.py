@@ -15,4 +15,6 @@ def attempt_error(failure: Failure) -> AttemptError:
 
 async def last_failures(tx: Transaction, ids: Collection[int]) -> dict[int, Failure]:
     failures = await tx.find(Failure, among("job_id", ids)) if ids else []
-    return {failure.job_id: failure for failure in sorted(failures, key=lambda f: f.attempt)}
+    return {
+        failure.job_id: failure for failure in sorted(failures, key=lambda f: (f.at, f.attempt))
+    }

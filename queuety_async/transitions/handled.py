@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.records import Step, SupersededStep, WorkflowRow, among
+from queuety_async.transitions.reports import StepKind
 from queuety_async.transitions.revival import compensation, is_unseen
 from queuety_async.transitions.unit import UnitOfWork
 
@@ -26,7 +27,7 @@ async def handled_failures(unit: UnitOfWork, ids: Collection[int]) -> set[int]:
     for step in steps:
         flow = flows.get(step.workflow_id)
         buried_it = flow is not None and flow.id in retryable and flow.failed_step == step.number
-        if not (buried_it or is_unseen(step, flow, unfinished)):
+        if step.kind == StepKind.RACE or not (buried_it or is_unseen(step, flow, unfinished)):
             handled.add(step.job_id or 0)
     return handled
 

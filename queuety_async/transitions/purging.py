@@ -9,14 +9,17 @@ from queuety_async.storage.protocol import Transaction, Turn
 from queuety_async.storage.records import (
     Alias,
     Failure,
+    FanOutProgress,
     IfLocked,
     Key,
     Link,
     Notice,
+    Output,
     ProgressReport,
     Signal,
     Spend,
     Step,
+    Stream,
     SupersededStep,
     WorkflowRow,
     among,
@@ -50,11 +53,13 @@ async def forget(unit: UnitOfWork, jobs: Sequence[JobSummary]) -> None:
     await unit.tx.erase(ids)
     for job in jobs:
         unit.count(job.queue, job.handler, job.status, -1)
-    for kind in (Failure, ProgressReport, Link, Notice, Alias, Spend):
+    for kind in (Failure, ProgressReport, FanOutProgress, Link, Notice, Alias, Spend):
         await unit.tx.take(kind, among("job_id", ids))
     await unit.tx.take(Key, among("job_id", ids), if_locked=IfLocked.FAIL)
     await unit.tx.take(Link, among("needs_id", ids), among("broken", [1]))
     await unit.tx.take(WorkflowRow, among("id", ids))
+    if await unit.tx.take(Stream, among("name", list(map(str, ids)))):
+        await unit.tx.take(Output, among("stream_id", ids))
     for kind_of_workflow in (Step, SupersededStep, Signal):
         await unit.tx.take(kind_of_workflow, among("workflow_id", ids))
 

@@ -10,7 +10,7 @@ from queuety_async.storage.protocol import TIMERS
 from queuety_async.storage.records import Lease, Notice, among, at_most
 from queuety_async.transitions.reporting import release
 from queuety_async.transitions.reports import ErrorText
-from queuety_async.transitions.unit import NOBODY, NoticeKind, UnitOfWork
+from queuety_async.transitions.unit import NOBODY, STOPPING_NOTICES, UnitOfWork
 from queuety_async.transitions.worker_info import WorkerInfo, read_info
 from queuety_async.values import MAX_COUNT
 
@@ -63,7 +63,7 @@ async def release_strays(
 async def hand_on_notices(unit: UnitOfWork, worker_id: int, *, refund: bool) -> None:
     """Leave a worker's hooks to others. Only a crash counts against a hook's tries."""
     notices = await unit.tx.take(Notice, among("worker_id", [worker_id]))
-    hooks = [notice for notice in notices if notice.kind != NoticeKind.CANCEL]
+    hooks = [notice for notice in notices if notice.kind not in STOPPING_NOTICES]
     for notice in hooks:
         notice.worker_id = NOBODY
         notice.tries = max(notice.tries - refund, 0)

@@ -10,6 +10,7 @@ from queuety_async.errors import InvalidJob
 from queuety_async.limits import demands
 from queuety_async.storage.jobs import JobState, JobStatus, Line, Stage
 from queuety_async.storage.records import among
+from queuety_async.transitions.cancelling import gracefully_cancelled
 from queuety_async.transitions.debouncing import renew_payloads
 from queuety_async.transitions.locking import Rank
 from queuety_async.transitions.reports import (
@@ -48,6 +49,8 @@ async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Repo
     suspended: list[tuple[JobState, StepRequest]] = []
     failed_steps: dict[int, int] = {}
     renewed = await renew_payloads(unit.tx, jobs.values())
+    ended_workflows = [r.job_id for r in reports if isinstance(r, Completed) and r.is_workflow]
+    cancelled = await gracefully_cancelled(unit, ended_workflows)
 
     for report in reports:
         job = jobs.get(report.job_id)
@@ -56,6 +59,8 @@ async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Repo
         if isinstance(report, Failed | Snoozed | Suspended):
             job.crashes = 0  # it has run without harming its worker
         match report:
+            case Completed() if job.id in cancelled:
+                unit.end(job, JobStatus.CANCELLED)
             case Completed() if job.status != JobStatus.CANCELLED:
                 unit.end(job, JobStatus.COMPLETED, report.result, report.note)
             case _ if job.status in (JobStatus.COMPLETED, JobStatus.CANCELLED):

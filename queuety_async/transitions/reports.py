@@ -71,6 +71,19 @@ class StepKind(StrEnum):
     RUN_ALL = "run_all"
     SLEEP = "sleep"
     SIGNAL = "signal"
+    RACE = "race"
+    STEP = "step"
+    # These two only mark a place among the steps.
+    PATCH = "patch"
+    CANCEL = "cancel"
+
+
+class Entry(Struct):
+    """An entry of a race. One that is neither a signal nor a sleep is the next of its children."""
+
+    keyword: str
+    signal: str | None = None
+    duration: float | None = None
 
 
 class StepRequest(Struct):
@@ -83,6 +96,8 @@ class StepRequest(Struct):
     signal: str = ""
     duration: float | None = None
     identities: Sequence[int] = ()  # what a replay knows each child by
+    entries: Sequence[Entry] = ()
+    is_tolerant: bool = False
 
 
 class Report(Struct):
@@ -95,6 +110,7 @@ class Report(Struct):
 class Completed(Report):
     result: str | None = None
     note: str | None = None
+    is_workflow: bool = False
 
 
 class Failed(Report):

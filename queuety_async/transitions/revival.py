@@ -9,8 +9,10 @@ from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, JobSummary
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Link, Step, SupersededStep, WorkflowRow, among, at_least
 from queuety_async.transitions.ordering import rejoin_order, without_overlap
-from queuety_async.transitions.steps import latest_step, wait_on
+from queuety_async.transitions.races import LOST
+from queuety_async.transitions.reports import StepKind
 from queuety_async.transitions.unit import UnitOfWork
+from queuety_async.transitions.waits import latest_step, wait_on
 
 REVIVABLE = (JobStatus.BURIED, JobStatus.CANCELLED)
 
@@ -46,8 +48,10 @@ async def revive_from(unit: UnitOfWork, workflow: JobSummary, first_step: int) -
     if (job := (await _restore(unit, [workflow])).get(flow.id)) is None:
         return
     flow.failed_step = None
+    if flow.cancel_at is not None and first_step <= flow.cancel_at + 1:
+        flow.cancel_at = None
     if first_step > flow.steps:
-        return await _resume(unit, job, flow)
+        return await _resume(unit, job, flow, stays_cancelled=True)
     await _check_stopped(unit, await _supersede(unit, flow, first_step - 1))
     await _wait_anew(unit, job, flow, [])
 
@@ -71,7 +75,8 @@ def is_unseen(step: Step, flow: WorkflowRow | None, unfinished: Mapping[int, Job
     """Return whether the workflow has yet to wake to the end of this step."""
     workflow = unfinished.get(step.workflow_id)
     is_asleep = workflow is not None and workflow.worker_id is None
-    return is_asleep and flow is not None and step.number == flow.steps - 1
+    is_latest = flow is not None and step.number == flow.steps - 1
+    return is_asleep and is_latest and step.kind != StepKind.RACE  # a race is decided only once
 
 
 async def compensation(tx: Transaction, flow: WorkflowRow) -> str | None:
@@ -84,9 +89,10 @@ async def compensation(tx: Transaction, flow: WorkflowRow) -> str | None:
     if not (done := [step for step in later if await _has_effects(tx, step)]):
         return None
     first, failed = min(done, key=lambda step: step.number), flow.failed_step + 1
+    cause = "its cancellation at" if flow.failed_step == flow.cancel_at else "the error of"
     return (
-        f"workflow {flow.id} took step {first.number + 1} ({first.name}) in answer to the "
-        f"error of step {failed}, so earlier steps may have been undone. Retry job {flow.id} "
+        f"workflow {flow.id} took step {first.number + 1} ({first.name}) in answer to {cause} "
+        f"step {failed}, so earlier steps may have been undone. Retry job {flow.id} "
         f"with from_step: {failed} repeats the failed step, and a lower number earlier ones too"
     )
 
@@ -94,7 +100,7 @@ async def compensation(tx: Transaction, flow: WorkflowRow) -> str | None:
 async def _has_effects(tx: Transaction, step: Step) -> bool:
     """Return whether it completed, or is a workflow that completed a step before it failed."""
     if step.status == JobStatus.COMPLETED or step.job_id is None:
-        return step.status == JobStatus.COMPLETED
+        return step.status == JobStatus.COMPLETED and step.kind != StepKind.PATCH
     for inner in await tx.find(Step, among("workflow_id", [step.job_id])):
         if await _has_effects(tx, inner):
             return True
@@ -130,20 +136,30 @@ async def _mend_links(unit: UnitOfWork, jobs: dict[int, JobState]) -> None:
         unit.requeue(jobs[job_id], Stage.SCHEDULED)
 
 
-async def _resume(unit: UnitOfWork, workflow: JobState, flow: WorkflowRow) -> None:
+async def _resume(
+    unit: UnitOfWork, workflow: JobState, flow: WorkflowRow, *, stays_cancelled: bool = False
+) -> None:
     """A workflow resumes at the step whose error buried it, or that it was cancelled in."""
-    if unit.revived[flow.id] == JobStatus.CANCELLED:
+    was_cancelled = unit.revived[flow.id] == JobStatus.CANCELLED
+    if undoes_cancel := was_cancelled and flow.cancel_at is not None and not stays_cancelled:
+        flow.failed_step = flow.cancel_at
+    if was_cancelled and not undoes_cancel:
         steps = await latest_step(unit, flow.id)
     elif (number := flow.failed_step) is not None:
         if refusal := await compensation(unit.tx, flow):
             raise InvalidState(refusal)
-        await _supersede(unit, flow, number + 1)
+        flow.cancel_at = None if undoes_cancel else flow.cancel_at
+        await _check_stopped(unit, await _supersede(unit, flow, number + 1))
         steps = await latest_step(unit, flow.id)
-        if steps[0].job_id is None:  # a signal that timed out, or a step that was refused
-            await _supersede(unit, flow, number)
+        if steps[0].job_id is None:  # it has no children to retry
+            await _check_stopped(unit, await _supersede(unit, flow, number))
             steps = []
     else:
         return
+    if steps and steps[0].kind == StepKind.RACE:
+        if [step.status for step in steps if step.status != LOST] != [JobStatus.COMPLETED]:
+            await _check_stopped(unit, await _supersede(unit, flow, steps[0].number))
+        steps = []
     await _reopen(unit, steps)
     if steps and all(step.status in REVIVABLE for step in steps):
         # Its children were all deleted, so nothing is repeated by taking the step afresh.

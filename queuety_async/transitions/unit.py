@@ -32,6 +32,7 @@ MAX_ERRORS = 100
 NOBODY = 0
 DELETED = "deleted"
 EXPIRED = "expired"
+RACING = "race"  # the `need` of a workflow that waits for a race to be decided
 
 _COLLECTING = (Stage.SCHEDULED.value, Stage.ORDERED.value)
 
@@ -45,6 +46,10 @@ class NoticeKind(StrEnum):
     FAILED = "failed"
     CATCH = "catch"
     CANCEL = "cancel"
+    GRACEFUL_CANCEL = "graceful cancel"
+
+
+STOPPING_NOTICES = (NoticeKind.CANCEL, NoticeKind.GRACEFUL_CANCEL)
 
 
 def new_id() -> int:
@@ -64,12 +69,12 @@ class UnitOfWork:
         self._notices: list[Notice] = []
         self._idempotent: dict[int, int] = {}  # by fingerprint: jobs that ended while unresolved
         self.locks = LockOrder()
-        self._alarms: dict[tuple[str, str], float] = {}
+        self._alarms: dict[tuple[str, str], Alarm] = {}
 
         # What the changes so far imply. `commit` works these off first.
         self.ended_parents: dict[int, str] = {}  # their dependants go on, or are cancelled
         self.ended_children: list[Ending] = []  # some may be a workflow's steps
-        self.cancelled_waiters: list[int] = []  # some may be workflows that have children
+        self.cancelled_waiters: dict[int, int] = {}  # each with the child to go on from
         self.released: Counter[str] = Counter()  # units, by gate
         self.charges: list[Demand] = []
         self.left_line: Counter[str] = Counter()
@@ -87,7 +92,7 @@ class UnitOfWork:
         self.overrides: dict[str, int] = {}
         self.admitted: dict[int, JobState] = {}
         self.unfinished_parents: dict[int, str] = {}
-        self.unfinished_workflows: list[int] = []  # cancelled, with children still to cancel
+        self.unfinished_workflows: dict[int, int] = {}  # cancelled, with children still to cancel
         self.unmetered: list[tuple[str, str, OutcomeKind]] = []
         self.made_ready = False
         self.revived: dict[int, str] = {}  # with the status that each had
@@ -201,8 +206,8 @@ class UnitOfWork:
 
     def cancel(self, job: JobState, note: str | None = None) -> None:
         if job.status == JobStatus.PENDING:
-            if job.blockers and job.stage == Stage.WAITING:
-                self.cancelled_waiters.append(job.id)
+            if job.need == RACING or (job.blockers and job.stage == Stage.WAITING):
+                self.cancelled_waiters[job.id] = 0
             self.end(job, JobStatus.CANCELLED, note=note)
         elif job.status == JobStatus.PROCESSING:
             # It keeps its slots, and stays out of history, until its handler has stopped.
@@ -210,6 +215,10 @@ class UnitOfWork:
             job.watched = True
             self.ended_parents[job.id] = JobStatus.CANCELLED
             self._notify(NoticeKind.CANCEL, job, job.handler, job.worker_id or NOBODY)
+
+    def interrupt(self, job: JobState) -> None:
+        """Have a running workflow's worker give it back, so that it wakes to its cancellation."""
+        self._notify(NoticeKind.GRACEFUL_CANCEL, job, job.handler, job.worker_id or NOBODY)
 
     def record_failure(self, job: JobState, error: ErrorText, attempt: int) -> None:
         slot = attempt % MAX_ERRORS
@@ -233,8 +242,8 @@ class UnitOfWork:
         if catch := read_options_leniently(job.options).catch:
             self._notify(NoticeKind.CATCH, job, catch, worker_id)
 
-    def set_alarm(self, kind: AlarmKind, subject: str, due_at: float) -> None:
-        self._alarms[kind.value, subject] = due_at
+    def set_alarm(self, kind: AlarmKind, subject: str, due_at: float, from_id: int = 0) -> None:
+        self._alarms[kind.value, subject] = Alarm(kind.value, subject, due_at, from_id)
 
     def count(self, queue: str, handler: str, status: str, change: int) -> None:
         self._counts[queue, handler][status] += change
@@ -274,7 +283,7 @@ class UnitOfWork:
         await self.tx.put([_tally(*kind, counts) for kind, counts in self._counts.items()])
         await self.tx.put(list(self._failures.values()))
         await self.tx.put(self._notices)
-        await self.tx.put([Alarm(*key, due_at) for key, due_at in self._alarms.items()])
+        await self.tx.put(list(self._alarms.values()))
         if self._notices or self._alarms:
             self.tx.announce(TIMERS)
 

@@ -25,10 +25,10 @@ from queuety_async.storage.jobs import ClaimedJob
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import ProgressReport, Spend, Tally
 from queuety_async.transitions.spending import Usage, record_usage
-from queuety_async.worker.service import log
+from queuety_async.worker.output import OutputBuffer
+from queuety_async.worker.service import log, outwaiting_outages
 
 _UNCANCELLABLE_AFTER = 5.0
-_CHARGE_AGAIN_AFTER = 0.25
 
 
 class Interruption(IntEnum):
@@ -44,8 +44,12 @@ class Attempt(RunningJob):
     task: asyncio.Task[None] | None = None
     context: Context | None = None
     scope: HandlerScope | None = None  # while its handler runs
+    step: tuple[HandlerScope, asyncio.Task[Any]] | None = None  # while a `step()` runs
+    output: OutputBuffer | None = None
+    is_compensating = False
+    _charged: Mapping[str | None, tuple[int, int]] = {}  # by earlier steps, and by this one
     overrides: Mapping[str, int] | None = None  # of the limits that admitted it
-    takes_limits = True
+    is_claimed = True
     prepared = False
     has_vacated = False
     is_stuck = False  # it was cancelled a while ago, and runs on
@@ -118,7 +122,30 @@ class Attempt(RunningJob):
             if self.scope is not None:
                 self.scope.cancel(self.task)
             self.deadline = now + _UNCANCELLABLE_AFTER
+        if reason is Interruption.LEASE_LOST and self.output is not None:
+            self.output.abandon()
         self.interruption = max(reason, self.interruption or reason)
+
+    def time_out(self, now: float) -> bool:
+        """Cancel its step, or else its handler. Return False if that has been done before."""
+        if self.interruption is not None or (self.step and self.step[0].is_cancelled):
+            return False
+        if self.step is None:
+            self.interrupt(Interruption.TIMEOUT, now)
+        else:
+            self.step[0].cancel(self.step[1])
+            self.deadline = now + _UNCANCELLABLE_AFTER
+        return True
+
+    def start_afresh(self) -> None:
+        """A workflow has recorded a step, so the next has all its tries and its own charge."""
+        self.row.attempts = 1
+        if self._charged:
+            self._charged = {key: (sum(units), 0) for key, units in self._charged.items()}
+
+    async def flush_output(self) -> None:
+        if self.output is not None and self._is_at_home():
+            await self.output.flush()
 
     async def through(
         self, layers: Sequence[Layer], handle: Callable[[RunningJob], Awaitable[Any]]
@@ -147,23 +174,38 @@ class Attempt(RunningJob):
                 )
             await tx.put([Tally(self.queue, self.handler, processing=-1, completed=1)])
 
+        if not self.runtime.database.storage.single_writer:
+            await self.flush_output()
         await self.runtime.transact(connection, complete)
 
+    def _is_at_home(self) -> bool:
+        """A call from a thread may be made on another loop that has the app open."""
+        return self.task is None or self.task.get_loop() is asyncio.get_running_loop()
+
+    async def _record_output(self, value: bytes) -> None:
+        if self.task is not None and not self._is_at_home():
+            there = asyncio.run_coroutine_threadsafe(
+                self._record_output(value), self.task.get_loop()
+            )
+            return await asyncio.wrap_future(there)
+        if self.output is None:
+            claim, limit = (self.worker_id, self.token), self.runtime.settings.max_payload_bytes
+            self.output = OutputBuffer(self.runtime.database, self.id, claim, limit)
+        await self.output.add(value, self.attempt, self.replay.position if self.replay else 0)
+
     async def _record_charge(self, database: Database, units: int, key: str | None) -> None:
-        spend = Spend(self.id, key or "", self.row.due_at + self.row.waited, units)
+        earlier, _ = self._charged.get(key, (0, 0))
+        self._charged = {**self._charged, key: (earlier, units)}
+        spend = Spend(self.id, key or "", self.row.due_at + self.row.waited, earlier + units)
         if key is not None:
             usage = Usage(spend, rates_of(self.policy.demands, key))
-        elif (asked := read_options(self.row.options)).budgets:
+        elif budgets := self.budgets:
+            asked = read_options(self.row.options)
             estimate = self.policy.cost if asked.estimate is None else asked.estimate
-            usage = Usage(spend, (), asked.budgets, estimate)
+            usage = Usage(spend, (), budgets, 0 if self.in_step else estimate)
         else:
             return
-        while True:
-            try:
-                await asyncio.shield(database.submit(record_usage, usage))
-                return
-            except StorageUnavailable:  # failing the attempt would only spend it all again
-                await asyncio.sleep(_CHARGE_AGAIN_AFTER)
+        await outwaiting_outages(lambda: asyncio.shield(database.submit(record_usage, usage)))
 
     async def _record_progress(self, database: Database, report: ProgressReport) -> None:
         if self.connection is not None and database.storage.single_writer:

@@ -12,6 +12,7 @@ from queuety_async.definitions.outcome import Outcome, OutcomeKind
 from queuety_async.definitions.results import NEVER_RETURNED
 from queuety_async.errors import InvalidJob, JobTimeout
 from queuety_async.limits.demands import charged_on_failure, has_rate_key
+from queuety_async.storage.records import Step
 from queuety_async.transitions.reports import (
     Completed,
     Declined,
@@ -23,7 +24,7 @@ from queuety_async.transitions.reports import (
     Suspended,
 )
 from queuety_async.worker.attempt import Attempt, Interruption
-from queuety_async.workflows.driver import StepFailure, Suspension
+from queuety_async.workflows.host import Compensated, Interrupted, StepFailure, Suspension
 
 log = logging.getLogger("queuety_async.jobs")
 
@@ -42,15 +43,16 @@ def conclude(attempt: Attempt, value: object, error: BaseException | None) -> Co
         own_error = error if attempt.interruption is None else None
         return Outcome(OutcomeKind.COMPLETED, own_error), Completed(*claim, None, NEVER_RETURNED)
     if attempt.interruption is Interruption.TIMEOUT:
-        timeout = JobTimeout(f"the attempt ran past its timeout of {attempt.policy.timeout:g} s")
-        return _failed(attempt, timeout.with_traceback(error.__traceback__ if error else None))
+        return _failed(attempt, timeout_of(attempt, error))
     if attempt.interruption is Interruption.CANCELLED:
         return Outcome(OutcomeKind.CANCELLED), Released(*claim)
-    if attempt.interruption is not None or error is None:
+    if attempt.interruption is not None or error is None or isinstance(error, Interrupted):
         return Outcome(OutcomeKind.INTERRUPTED), Released(*claim)
-    error = _decision_in(error) or error
+    error = decision_in(error) or error
     if isinstance(error, Suspension):
         return Outcome(OutcomeKind.SUSPENDED), Suspended(*claim, error.request)
+    if isinstance(error, Compensated):
+        return Outcome(OutcomeKind.CANCELLED), Completed(*claim, is_workflow=True)
     if isinstance(error, Unfit):
         return Outcome(OutcomeKind.SUSPENDED), Declined(*claim, error.wanted)
     if isinstance(error, Snooze) and hasattr(error, "duration"):  # a subclass may never set it
@@ -71,8 +73,18 @@ async def tell_observers(attempt: Attempt, outcome: Outcome) -> None:
             )
 
 
+def timeout_of(attempt: Attempt, error: BaseException | None) -> JobTimeout:
+    timeout = JobTimeout(f"the attempt ran past its timeout of {attempt.policy.timeout:g} s")
+    return timeout.with_traceback(error.__traceback__ if error else None)
+
+
+def log_failed_step(attempt: Attempt, step: Step, text: ErrorText, error: BaseException) -> None:
+    news = f"failed step {step.number + 1} ({step.name}) for good at try {attempt.attempt}: {text}"
+    _say(logging.ERROR, attempt, news, error)
+
+
 def _returned(attempt: Attempt, value: object) -> Conclusion:
-    report = Completed(attempt.row.id, attempt.token)
+    report = Completed(attempt.row.id, attempt.token, None, None, attempt.in_workflow)
     if value is not None:
         try:
             limit = attempt.runtime.settings.max_payload_bytes
@@ -103,11 +115,11 @@ def _snoozed(attempt: Attempt, snooze: Snooze) -> Conclusion:
     return Outcome(OutcomeKind.SNOOZED), report
 
 
-def _decision_in(error: BaseException) -> BaseException | None:
+def decision_in(error: BaseException) -> BaseException | None:
     """Return the `Bury`, or else the longest `Snooze`, if a task group raised nothing else."""
     if not isinstance(error, BaseExceptionGroup):
         return error if isinstance(error, Bury | Snooze) else None
-    found = [decision for inner in error.exceptions if (decision := _decision_in(inner))]
+    found = [decision for inner in error.exceptions if (decision := decision_in(inner))]
     if len(found) < len(error.exceptions):
         return None
     return max(found, key=lambda decision: getattr(decision, "duration", math.inf))

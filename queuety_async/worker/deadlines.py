@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import anyio
 
-from queuety_async.worker.attempt import Attempt, Interruption
+from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.service import log
 
 _RESOLUTION = 0.005
@@ -36,9 +36,7 @@ class Deadlines:
         now = time.monotonic()
         for attempt in [attempt for attempt in self._running if attempt.deadline <= now]:
             attempt.deadline = math.inf
-            if attempt.interruption is None:
-                attempt.interrupt(Interruption.TIMEOUT, now)
-            else:
+            if not attempt.time_out(now):
                 report_uncancellable(attempt)
         self.earliest = min((attempt.deadline for attempt in self._running), default=math.inf)
 

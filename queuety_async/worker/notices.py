@@ -15,7 +15,7 @@ from queuety_async.definitions.options import read_options_leniently
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.protocol import TIMERS, Transaction, Turn
 from queuety_async.storage.records import Notice, among
-from queuety_async.transitions.unit import NOBODY, NoticeKind
+from queuety_async.transitions.unit import NOBODY, STOPPING_NOTICES, NoticeKind
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.hooks import run_hook
 from queuety_async.worker.membership import Membership
@@ -85,11 +85,12 @@ class Notices(Service):
             self.hooks.pop(notice_id, None)
         if finished and not self.hooks:
             self._routes.hooks_done()
-        cancels = [notice for notice in notices if notice.kind == NoticeKind.CANCEL]
-        self._routes.cancelled({notice.job_id for notice in cancels})
+        cancels = [notice for notice in notices if notice.kind in STOPPING_NOTICES]
+        plain = {notice.job_id for notice in cancels if notice.kind == NoticeKind.CANCEL}
+        self._routes.cancelled(plain, {notice.job_id for notice in cancels} - plain)
         self._finished += (notice.id for notice in cancels)
         for notice in notices:
-            is_new = notice.kind != NoticeKind.CANCEL and notice.id not in self.hooks
+            is_new = notice.kind not in STOPPING_NOTICES and notice.id not in self.hooks
             if is_new and len(self.hooks) < _AT_ONCE:
                 self._start(notice)
         if self._finished:
@@ -100,7 +101,7 @@ class Notices(Service):
         known, notices, moved = set(self._member.knows()), [], []
         for notice in await self.find(tx):
             can_run = notice.handler in known and notice.id not in self._unfit
-            if not can_run and notice.kind != NoticeKind.CANCEL:
+            if not can_run and notice.kind not in STOPPING_NOTICES:
                 notice.worker_id = NOBODY
                 notice.tries = max(notice.tries - (notice.id in self._unfit), 0)
                 moved.append(notice)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from queuety_async.limits.demands import UNRESOLVED
 from queuety_async.runtime import Database
 from queuety_async.storage.jobs import JobState
-from queuety_async.storage.protocol import ANYTHING, TIMERS, Transaction
+from queuety_async.storage.protocol import ANYTHING, OUTPUT, TIMERS, Transaction
 from queuety_async.storage.records import Gate, Notice, among, at_most
 from queuety_async.transitions.worker_info import ALL_QUEUES, WorkerInfo
 from queuety_async.worker.fetcher import Fetcher
@@ -57,6 +57,8 @@ class Poller(Service):
         self._last_now = math.inf
 
     def hear(self, topic: str) -> None:
+        if topic.startswith(OUTPUT):
+            return
         if topic in (TIMERS, ANYTHING):
             self.wake_in(self._rested - self._loop.time())
         elif self._serves_all and topic not in self._queues:

@@ -18,6 +18,10 @@ class Routes(Protocol):
         """Whether the worker's own tasks are being cancelled."""
 
     @property
+    def is_stopping(self) -> bool:
+        """Whether the worker takes no more work."""
+
+    @property
     def may_recover(self) -> bool:
         """Whether the worker has been in touch for long enough to trust that others are dead."""
 
@@ -51,7 +55,7 @@ class Routes(Protocol):
 
     def timers_changed(self) -> None: ...
 
-    def cancelled(self, job_ids: set[int]) -> None: ...
+    def cancelled(self, job_ids: set[int], gracefully: set[int]) -> None: ...
 
     def hook_failed(self, error: BaseException) -> None: ...
 

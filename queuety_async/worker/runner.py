@@ -1,7 +1,9 @@
 """Runs each job in a task and a context of its own, and passes on its outcome."""
 
 import asyncio
+import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from time import monotonic
@@ -19,6 +21,7 @@ from queuety_async.worker.leftovers import exit_in_a_task, outwait_threads
 from queuety_async.worker.plain import PlainHandlers
 from queuety_async.worker.routes import Routes
 from queuety_async.worker.semaphores import GroupSemaphores
+from queuety_async.worker.steps import Steps
 from queuety_async.workflows.driver import Workflows
 
 # A handler that reaches its own end before one of these can land has done its work.
@@ -105,6 +108,10 @@ class Runner:
         outcome, report = conclusion.conclude(attempt, value, error)
         row, label = attempt.row, METRIC_LABELS[outcome.kind]
         self._samples[row.queue, row.handler, label] += (monotonic() - began, row.waited)
+        if attempt.output is not None:
+            attempt.deadline = math.inf
+            with suppress(asyncio.CancelledError):  # the event loop is ending
+                await attempt.output.flush()
         if policy.observers:
             await conclusion.tell_observers(attempt, outcome)
         self._end(attempt, report, outcome.error)
@@ -117,7 +124,9 @@ class Runner:
 
     async def _run_wrapped(self, attempt: Attempt) -> Any:
         policy, definition = attempt.policy, attempt.definition
-        handle = self.workflows.run if definition.is_workflow else definition.handle
+        handle = definition.handle
+        if definition.is_workflow:
+            handle = partial(self.workflows.run, host=Steps(attempt, self.deadlines, self._routes))
         work = (
             partial(attempt.through, policy.layers, handle)
             if policy.layers

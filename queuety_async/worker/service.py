@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 
 from queuety_async.errors import QueuetyError, StorageUnavailable
 
@@ -84,3 +85,12 @@ class Service(ABC):
         if self._alarm is not None:
             self._alarm.cancel()
         self._alarm, self._alarm_at = None, math.inf
+
+
+async def outwaiting_outages[T](call: Callable[[], Awaitable[T]]) -> T:
+    """For a running job's writes that are safe to repeat. Failing it would repeat its work."""
+    while True:
+        try:
+            return await call()
+        except StorageUnavailable:
+            await asyncio.sleep(0.25)

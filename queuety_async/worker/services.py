@@ -96,6 +96,10 @@ class Services:
         return self._supervisor.is_ending
 
     @property
+    def is_stopping(self) -> bool:
+        return not self.fetcher.claiming
+
+    @property
     def may_recover(self) -> bool:
         return self.is_flushing or self.heartbeat.may_judge_others
 
@@ -218,9 +222,11 @@ class Services:
     def timers_changed(self) -> None:
         self.poller.hear(TIMERS)
 
-    def cancelled(self, job_ids: set[int]) -> None:
+    def cancelled(self, job_ids: set[int], gracefully: set[int]) -> None:
         attempts = [attempt for attempt in self.slots.held if attempt.row.id in job_ids]
         self.runner.interrupt(attempts, Interruption.CANCELLED)
+        unaware = [a for a in self.runner.running if a.id in gracefully and not a.is_compensating]
+        self.runner.interrupt(unaware, Interruption.STOPPING)
 
     def hook_failed(self, error: BaseException) -> None:
         if self._on_error is not None:

@@ -6,12 +6,11 @@ from typing import Any
 
 from queuety_async.definitions.cancellation import HandlerScope
 from queuety_async.definitions.control import Bury, Snooze
-from queuety_async.errors import StorageUnavailable
+from queuety_async.errors import WorkflowCancelled
 from queuety_async.jobs.running import RunningJob
 from queuety_async.runtime.context import CURRENT_JOB
-from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Step, WorkflowRow, among, at_least
-from queuety_async.transitions.reports import StepRequest
+from queuety_async.workflows.history import History, Wanted, read_history
+from queuety_async.workflows.host import Compensated, StepFailure, StepHost, Suspension
 from queuety_async.workflows.replay import REPLAY, Replay, Unwind
 from queuety_async.workflows.timeouts import WorkflowTask
 
@@ -20,22 +19,6 @@ from queuety_async.workflows.timeouts import WorkflowTask
 _KEEP_FROM_STEP = 8
 _KEEP_SECONDS = 1.0
 _KEEP_AT_MOST = 100
-
-
-class Suspension(BaseException):
-    """Carries a workflow's next step out through the job's middleware."""
-
-    def __init__(self, request: StepRequest) -> None:
-        self.request = request
-
-
-class StepFailure(Bury):
-    """A step's error was not handled. Another attempt would only replay it."""
-
-    def __init__(self, error: BaseException, step: int | None) -> None:
-        super().__init__(str(error))
-        self.error = error
-        self.step = step
 
 
 class _Pass(Replay):
@@ -48,15 +31,22 @@ class _Pass(Replay):
     def can_resume(self) -> bool:
         return self.resumes is not None and not self.resumes.done()
 
+    def catch_up(self, job: RunningJob, host: StepHost, history: History) -> None:
+        self.job, self.host, job.replay = job, host, self
+        self.learn(history.steps)
+        if (flow := history.flow) is not None:
+            self.rewinds, self.cancel_at, self.has_row = flow.rewinds, flow.cancel_at, True
+        if self.cancel_at is not None:
+            host.compensate()
+
     def begin(self) -> None:
         self.context = copy_context()
         self.context.run(REPLAY.set, self)
         self.task = WorkflowTask(self._handle(), context=self.context)
 
-    def resume(self, job: RunningJob) -> None:
+    def resume(self) -> None:
         assert self.resumes is not None
-        self.job = job
-        self.context.run(CURRENT_JOB.set, job)
+        self.context.run(CURRENT_JOB.set, self.job)
         self.asks = asyncio.get_running_loop().create_future()
         self.resumes.set_result(None)
 
@@ -88,9 +78,9 @@ class Workflows:
         self._kept: dict[int, _Pass] = {}
         self._unwinding: set[asyncio.Task[Any]] = set()
 
-    async def run(self, job: RunningJob) -> Any:
+    async def run(self, job: RunningJob, host: StepHost) -> Any:
         job.in_workflow = True
-        current = await self._wake(job)
+        current = await self._wake(job, host)
         try:
             waits: list[asyncio.Future[Any]] = [current.task, current.asks]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -101,7 +91,7 @@ class Workflows:
         if current.asks.done() and current.fault is None:
             request = current.asks.result()
             wakes_soon = request.duration is not None and request.duration < _KEEP_SECONDS
-            if (request.children or wakes_soon) and current.position > _KEEP_FROM_STEP:
+            if (request.children or wakes_soon) and current.position >= _KEEP_FROM_STEP:
                 self._keep(job.id, current)
             else:
                 current.unwind()
@@ -109,9 +99,13 @@ class Workflows:
             raise Suspension(request)
         current.unwind()
         result, error = await current.task
-        if error is None and current.fault is None:
-            return result
-        raise current.fault or _explained(current, error)
+        if current.fault is not None:
+            raise current.fault
+        if current.cancel_at is not None and isinstance(error, WorkflowCancelled | None):
+            raise Compensated
+        if error is not None:
+            raise _explained(current, error)
+        return result
 
     async def close(self) -> None:
         for job_id in list(self._kept):
@@ -119,36 +113,24 @@ class Workflows:
         if self._unwinding:
             await asyncio.wait(self._unwinding, timeout=1)
 
-    async def _wake(self, job: RunningJob) -> _Pass:
-        async def history(tx: Transaction) -> tuple[int, int, list[Step]]:
-            rewinds = sum(
-                flow.rewinds for flow in await tx.find(WorkflowRow, among("id", [job.id]))
-            )
-            start = kept.position - 1 if kept and kept.rewinds == rewinds else 0
-            since = among("workflow_id", [job.id]), at_least("number", start)
-            return rewinds, start, await tx.find(Step, *since)
-
+    async def _wake(self, job: RunningJob, host: StepHost) -> _Pass:
         while True:
             kept = self._kept.get(job.id)
-            try:
-                rewinds, start, steps = await job.runtime.database.storage.read(history)
-            except StorageUnavailable:
-                await asyncio.sleep(0.25)  # an outage is no fault of the workflow's
-                continue
-            if not start or (kept is self._kept.get(job.id) and kept and kept.can_resume):
+            wanted = Wanted(job.id, kept.position, kept.rewinds) if kept else Wanted(job.id)
+            history = await read_history(job.runtime.database, wanted)
+            if not history.start or (kept is self._kept.get(job.id) and kept and kept.can_resume):
                 break
             self._drop(job.id)
-        if kept and start:
+        if kept and history.start:
             assert kept.expiry is not None
             kept.expiry.cancel()
             del self._kept[job.id]
-            kept.learn(steps)
-            kept.resume(job)
+            kept.catch_up(job, host, history)
+            kept.resume()
             return kept
         self._drop(job.id)
-        fresh = _Pass(job)
-        fresh.rewinds = rewinds
-        fresh.learn(steps)
+        fresh = _Pass(job, host)
+        fresh.catch_up(job, host, history)
         fresh.begin()
         return fresh
 
@@ -167,8 +149,7 @@ class Workflows:
             kept.task.add_done_callback(self._unwinding.discard)
 
 
-def _explained(current: _Pass, error: BaseException | None) -> BaseException:
-    assert error is not None
+def _explained(current: _Pass, error: BaseException) -> BaseException:
     # An error that merely arose while a step's was being handled may pass, so it gets its retries.
     job = current.job
     is_final = isinstance(error, Bury) or job.attempt >= job.max_attempts

@@ -15,6 +15,9 @@ from queuety_async import (
     Priority,
     Queuety,
     RunningJob,
+    Signal,
+    Sleep,
+    Workflow,
     current_job,
 )
 
@@ -74,6 +77,42 @@ async def ping(payload: dict[str, str]) -> str:
     return payload["host"]
 
 
+@dataclass
+class Ask(Job):
+    question: str
+
+    async def handle(self) -> str:
+        return self.question
+
+
+async def search(words: str, limit: int = 5) -> list[str]:
+    return [words] * limit
+
+
+def weigh(words: str) -> float:
+    return len(words) / 2
+
+
+class Agent(Workflow[None]):
+    async def handle(self) -> None:
+        assert_type(found := await self.step(search, "a", limit=2), list[str])
+        assert_type(await self.step(weigh, "a"), float)
+        assert_type(answer := await self.run(Ask.dispatch("q").on_queue("llm")), str)
+        assert_type(await self.run(Ask("q")), str)
+        assert_type(await self.run(Count("a")), int)
+        assert_type(await self.run(app.dispatch(Count("a")).delay(1)), int)
+        assert_type(await self.run_all([Ask.dispatch(q).fair("a") for q in found]), list[str])
+        assert_type(await self.run_all(Ask(q) for q in found), list[str])
+        assert_type(await self.patched("new"), bool)
+        assert_type(await self.race(a=Ask("q"), b=Signal("stop"), c=Sleep(1)), tuple[str, Any])
+
+        found.upper()  # type: ignore[attr-defined]
+        answer.append("a")  # type: ignore[attr-defined]
+        await self.step(search, 7)  # type: ignore[call-overload]
+        await self.run(search)  # type: ignore[call-overload]
+        await self.race(late=600)  # type: ignore[arg-type]
+
+
 async def main() -> None:
     job_id = await SendEmail.dispatch("a", subject="Hi").with_priority(Priority.HIGH).delay(5)
     assert_type(job_id, int)
@@ -83,6 +122,8 @@ async def main() -> None:
     assert_type(await app.batch([Count("a"), Count.dispatch("b"), {"handler": "ping"}]), list[int])
     assert_type(await app.get(job_id), JobRecord)
     assert_type(await ping({}), str)
+    async for event in app.watch(job_id):
+        assert_type(event.number, int)
     async with app.testing() as queue:
         queue.assert_dispatched(SendEmail, to="a")
 

@@ -10,16 +10,20 @@ ran = []
 broken = set()
 
 
+async def say(word) -> str:
+    ran.append(word)
+    if word in broken:
+        raise ValueError(f"{word} is broken")
+    return word.upper()
+
+
 @dataclass
 class Echo(Job[str]):
     word: str
     tries = 1
 
     async def handle(self):
-        ran.append(self.word)
-        if self.word in broken:
-            raise ValueError(f"{self.word} is broken")
-        return self.word.upper()
+        return await say(self.word)
 
 
 @dataclass
@@ -57,3 +61,12 @@ async def flushed(app, script, budget=None):
 
 async def outcome(app, script, budget=None):
     return await app.result(await flushed(app, script, budget), timeout=0)
+
+
+async def statuses(app, job_id):
+    return [step.status for step in (await app.workflow(job_id)).steps]
+
+
+def unserved(word):
+    """A child that no worker starts until it is hurried."""
+    return Echo.dispatch(word).delay(1e5)

@@ -13,7 +13,7 @@ from queuety_async import (
     Workflow,
     current_job,
 )
-from queuety_async.workflows import driver, replay
+from queuety_async.workflows import children, driver, replay
 from tests.support.queues import advance, counts
 from tests.workflows.scripts import Echo, NewYear, broken, flushed, outcome, ran, scripted
 
@@ -233,7 +233,7 @@ async def test_runaway_loops_and_recursion_are_stopped(app, monkeypatch):
         await self.run(scripted(recursion))
 
     monkeypatch.setattr(replay, "MAX_STEPS", 12)
-    monkeypatch.setattr(replay, "MAX_NESTING", 3)
+    monkeypatch.setattr(children, "MAX_NESTING", 3)
     with pytest.raises(JobFailed, match="at most 12 steps"):
         await outcome(app, loop)
     with pytest.raises(JobFailed, match="nested at most 3 deep"):

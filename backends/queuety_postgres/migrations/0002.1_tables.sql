@@ -92,6 +92,7 @@ create table queuety.superseded_steps (
     until float8,
     status text,
     note text,
+    entry text,
     primary key (workflow_id, rewind, number, slot)
 );
 create index superseded_steps_by_job on queuety.superseded_steps (job_id) where job_id is not null;

@@ -90,6 +90,7 @@ create table queuety_superseded_steps (
     until real,
     status text,
     note text,
+    entry text,
     primary key (workflow_id, rewind, number, slot)
 ) without rowid;
 create index queuety_superseded_steps_by_job on queuety_superseded_steps (job_id)

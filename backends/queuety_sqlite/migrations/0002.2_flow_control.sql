@@ -67,5 +67,3 @@ create table queuety_saved_schedules (
 );
 create index queuety_saved_schedules_due on queuety_saved_schedules (due_at);
 create index queuety_saved_schedules_ticked on queuety_saved_schedules (ticked_at);
-
-insert into queuety_migrations (version, oldest_supported) values (2, 2);

@@ -60,14 +60,15 @@ async def run_now(app: Queuety, job_id: int) -> None:
 
 @command("cancel", "42")
 @job_id_argument
+@click.option("--graceful", is_flag=True, help="Let a workflow take steps to compensate first.")
 @on_existing_queue
-async def cancel(app: Queuety, job_id: int) -> None:
+async def cancel(app: Queuety, job_id: int, graceful: bool) -> None:
     """Cancel a pending or running job, and all that waits on it.
 
     A buried job can be cancelled if it holds up its order key.
     """
-    await app.cancel(job_id)
-    report(f"Cancelled job {job_id}.")
+    await app.cancel(job_id, graceful)
+    report(f"Job {job_id} is being cancelled." if graceful else f"Cancelled job {job_id}.")
 
 
 @command("delete", "42")

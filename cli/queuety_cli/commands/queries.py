@@ -1,5 +1,6 @@
 """The commands that only look."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -81,6 +82,21 @@ async def inspect(app: Queuety, job_id: int, as_json: bool) -> None:
     show_job(job, explanation, dependencies, workflow)
 
 
+@command("watch", "42")
+@job_id_argument
+@click.option("--after", type=int, metavar="N", default=0, help="Resume after this event's number.")
+@on_existing_queue
+async def watch(app: Queuety, job_id: int, after: int) -> None:
+    """Print a job's output as it comes, until the job ends.
+
+    Each event is one line of JSON. The output of the job's descendants is included.
+    """
+    from queuety_async import to_plain
+
+    async for event in app.watch(job_id, after):
+        click.echo(json.dumps(to_plain(event)))
+
+
 @command("metrics", "--minutes 15")
 @click.option("--minutes", type=int, metavar="N", default=60, help="The period (default 60).")
 @format_option
@@ -115,4 +131,4 @@ def _summary(activity: Activity) -> dict[str, float | None]:
     }
 
 
-COMMANDS = [status, list_jobs, inspect, metrics]
+COMMANDS = [status, list_jobs, inspect, watch, metrics]

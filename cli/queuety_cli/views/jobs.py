@@ -74,7 +74,7 @@ def _show_workflow(workflow: WorkflowRecord) -> None:
     table(
         [">step", "kind", "name", "status", "jobs", "until", "note"],
         (
-            [s.number, s.kind, s.name or None, s.status, _children(s), s.until, s.note]
+            [s.number, s.kind, s.name or None, s.status, _children(s), s.until, _note(s)]
             for s in workflow.steps
         ),
     )
@@ -84,8 +84,12 @@ def _show_workflow(workflow: WorkflowRecord) -> None:
         say(f"Signals not yet read: {_listed(workflow.unread_signals)}.")
 
 
+def _note(step: StepRecord) -> str | None:
+    return "; ".join(filter(None, [step.winner and f"{step.winner} won", step.note])) or None
+
+
 def _children(step: StepRecord) -> str | None:
-    if step.size > 1:
+    if step.size > 1 and step.kind != "race":
         return f"{step.completed:,} of {step.size:,} completed, {step.failed:,} failed"
     return _listed(step.job_ids) or None
 
