@@ -18,6 +18,7 @@ from benchmarks.features import (
     links,
     processes,
     scale,
+    steps,
     wide,
 )
 from benchmarks.features.kit import Figure, Scenario
@@ -25,6 +26,7 @@ from benchmarks.features.kit import Figure, Scenario
 SCENARIOS: dict[str, Scenario] = {
     **crowds.SCENARIOS,
     **flows.SCENARIOS,
+    **steps.SCENARIOS,
     **limited.SCENARIOS,
     **flow_control.SCENARIOS,
     **isolation.SCENARIOS,
