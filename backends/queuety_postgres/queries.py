@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from queuety_async.storage.jobs import JobQuery, JobSummary, Line, StoredJob
-from queuety_async.storage.records import Gate, Tally
-from queuety_postgres.records import Records
+from queuety_async.storage.records import Gate, Output, Tally
+from queuety_postgres.records import Records, columns
 
 _STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
     max_attempts, created_at, due_at, started_at"""
@@ -124,6 +124,13 @@ select exists (
         and queue <> all(array(select queue from queuety.pauses))
 )"""
 
+_OUTPUT = f"""
+select position, later.* from unnest($1::bigint[], $2::bigint[])
+    with ordinality as places (id, seen, position), lateral (
+    select {columns(Output)} from queuety.outputs where stream_id = id and last_number > seen
+    order by last_number limit $3
+) as later"""
+
 
 class Queries(Records):
     async def jobs(self, query: JobQuery) -> list[StoredJob]:
@@ -177,6 +184,12 @@ class Queries(Records):
             return [Gate(*row) for row in await self.session.fetch(_USAGE)]
         rows = await self.session.fetch(f"{_USAGE} where name = any($1)", list(gates))
         return [Gate(*row) for row in rows]
+
+    async def output(self, places: Sequence[tuple[int, int]], limit: int) -> list[list[Output]]:
+        found: list[list[Output]] = [[] for _ in places]
+        for position, *row in await self.session.fetch(_OUTPUT, *zip(*places, strict=True), limit):
+            found[position - 1].append(Output(*row))
+        return found
 
     async def lines(self) -> list[Line]:
         return [Line(*row) for row in await self.session.fetch(_LINES)]

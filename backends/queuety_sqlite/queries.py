@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import starmap
 
 from queuety_async.storage.jobs import JobQuery, JobSummary, Line, StoredJob
-from queuety_async.storage.records import Gate, Tally
+from queuety_async.storage.records import Gate, Output, Tally, among, at_least
 from queuety_sqlite.records import Records
 from queuety_sqlite.session import json_list
 
@@ -175,6 +175,10 @@ class Queries(Records):
             return list(starmap(Gate, await self.session.fetch(_USAGE, now)))
         statement = f"{_USAGE} where name in (select value from json_each(?2))"
         return list(starmap(Gate, await self.session.fetch(statement, now, json_list(list(gates)))))
+
+    async def output(self, places: Sequence[tuple[int, int]], limit: int) -> list[list[Output]]:
+        later = [(among("stream_id", [id]), at_least("last_number", n + 1)) for id, n in places]
+        return [await self.find(Output, *where, limit=limit) for where in later]
 
     async def lines(self) -> list[Line]:
         return list(starmap(Line, await self.session.fetch(_LINES)))

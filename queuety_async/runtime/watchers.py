@@ -12,7 +12,7 @@ from functools import partial
 
 from queuety_async.errors import InvalidState, JobNotFound, StorageUnavailable
 from queuety_async.storage.protocol import ANYTHING, OUTPUT, Storage, Transaction
-from queuety_async.storage.records import Output, Stream, among, at_least
+from queuety_async.storage.records import Output, Stream, among
 
 type Place = tuple[int, int]  # a job, and the number of the last value that was seen
 
@@ -115,13 +115,12 @@ async def _news(tx: Transaction, places: Collection[Place]) -> dict[Place, list[
     jobs = {job.id: job for job in await tx.summaries(ids)}
     streams = await tx.find(Stream, among("name", list(map(str, ids))))
     last_numbers = {int(stream.name): stream.last_number for stream in streams}
-    found: dict[Place, list[Output] | None] = {}
-    for job_id, after in places:
-        if last_numbers.get(job_id, 0) > after:
-            later = among("stream_id", [job_id]), at_least("last_number", after + 1)
-            found[job_id, after] = await tx.find(Output, *later, limit=_ROWS_AT_ONCE)
-        elif job_id not in jobs:
-            found[job_id, after] = None
-        elif jobs[job_id].finished_at is not None:
-            found[job_id, after] = []
+    behind = [(id, after) for id, after in places if last_numbers.get(id, 0) > after]
+    found: dict[Place, list[Output] | None] = {
+        (id, after): [] if id in jobs else None
+        for id, after in places
+        if id not in jobs or jobs[id].finished_at is not None
+    }
+    if behind:
+        found.update(zip(behind, await tx.output(behind, _ROWS_AT_ONCE), strict=True))
     return found

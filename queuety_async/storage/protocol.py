@@ -26,7 +26,7 @@ from queuety_async.storage.jobs import (
     NewJob,
     StoredJob,
 )
-from queuety_async.storage.records import Gate, IfLocked, Record, Tally, Where
+from queuety_async.storage.records import Gate, IfLocked, Output, Record, Tally, Where
 
 # A wake-up's topic is a queue that has ready jobs, or one of these, which no queue can be called.
 TIMERS = ","  # something was scheduled, or a notice was left
@@ -181,6 +181,9 @@ class Queries(Protocol):
 
     async def usage(self, gates: Collection[str] | None) -> list[Gate]:
         """These gates, or all, with the charges that have expired taken out of `used`."""
+
+    async def output(self, places: Sequence[tuple[int, int]], limit: int) -> list[list[Output]]:
+        """For each (stream, number), the first `limit` rows that have a later value, in order."""
 
     async def lines(self) -> list[Line]:
         """Reads every job in a line."""

@@ -71,7 +71,8 @@ async def gracefully_cancelled(unit: UnitOfWork, ids: Collection[int]) -> set[in
 
 
 async def _raise_at_its_step(unit: UnitOfWork, job: JobState, flow: WorkflowRow) -> None:
-    job.watched = True  # so that its end is seen, even if it takes no more steps
+    # So that its end is seen, even if it takes no more steps, and its next waking reads its row.
+    job.watched = job.gated = True
     if job.need == RACING or (job.blockers and job.stage == Stage.WAITING):
         flow.cancel_at, unit.cancelled_waiters[job.id] = flow.steps - 1, 0
         if job.need == RACING:

@@ -43,11 +43,11 @@ async def open_steps(
         flow = flows.setdefault(job.id, WorkflowRow(job.id))
         flow.budget, flow.steps = request.budget, request.number + 1
         flow.fan_out = len(request.children)
-    await tx.put(list(flows.values()))
 
     # Children that nothing can refuse are inserted together, whoever's they are.
     plain = [request.children for _, request in requests if _is_plain(request)]
     plain_ids = iter(await enqueue(tx, [child for children in plain for child in children]))
+    await tx.put(list(flows.values()))
     steps, progress = [], []
     for job, request in requests:
         if request.kind is StepKind.RACE:
@@ -91,6 +91,7 @@ async def close_steps(unit: UnitOfWork) -> None:
         if step.workflow_id in racing and workflows[step.workflow_id].need == RACING:
             await races.finish(unit, workflows[step.workflow_id], step)
     await unit.tx.put(steps := [step for step in steps if step.workflow_id not in racing])
+    unit.closed_steps += steps
     for workflow_id, closed in Counter(step.workflow_id for step in steps).items():
         if workflow_id in workflows:
             unit.unblock(workflows[workflow_id], closed)

@@ -200,7 +200,7 @@ class Services:
             return self.fetcher.complete(attempt, report)
         if type(report) is not Released:
             self.slots.vacate(attempt)
-            self.fetcher.look_for_jobs()
+            self.fetcher.wake()
         self.refer(attempt, report)
 
     def refer(self, attempt: Attempt, report: Report) -> None:
@@ -212,6 +212,7 @@ class Services:
 
     def committed(self, unit: UnitOfWork, findings: Findings | None = None) -> None:
         self.changes += bool(unit.jobs) or unit.made_ready
+        self.runner.workflows.hear(unit.closed_steps)
         if findings is not None:
             self.fetcher.avoid(findings.left_for_others)
             self.promoter.unpark(findings.outdated)

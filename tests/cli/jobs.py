@@ -132,6 +132,7 @@ class Review(Workflow):
 
     async def handle(self):
         await self.run_all([Resize(1), Resize(2)])
+        await current_job().emit("ready \x1b[2J✓")
         return await self.wait_for_signal("verdict")
 
 

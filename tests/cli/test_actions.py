@@ -24,7 +24,7 @@ def test_a_job_is_cancelled_retried_and_deleted(cli, queue):
 
 
 @sqlite_only
-@pytest.mark.parametrize("command", ["inspect", "retry", "run-now", "cancel", "delete"])
+@pytest.mark.parametrize("command", ["inspect", "retry", "run-now", "cancel", "delete", "watch"])
 @pytest.mark.parametrize("job_id", [7, 10**30])
 def test_an_unknown_id_is_a_failure(cli, queue, command, job_id):
     assert cli(command, job_id).refusal(1) == f"Error: there is no job {job_id}\n"
@@ -91,3 +91,14 @@ def test_status_names_the_field_that_jobs_wait_for(cli, queue, database):
     asyncio.run(database.sql("""update {jobs} set payload = '{{"width": 1, "crop": true}}'"""))
     cli("flush", *APP)
     assert "wait for a worker that knows the field 'crop'." in cli("status").out
+
+
+def test_a_workflow_is_cancelled_gracefully_and_its_output_is_watched(cli, queue):
+    job_id = queue.dispatch(Review()).blocking()
+    cli("flush", *APP)
+    assert cli("cancel", job_id, "--graceful").out == f"Job {job_id} is being cancelled.\n"
+    assert status(queue, job_id) == "pending"
+    cli("flush", *APP)
+    watched = cli("watch", job_id)
+    assert watched.json == {"number": 1, "job_id": job_id, "attempt": 1, "value": "ready \x1b[2J✓"}
+    assert "\x1b" not in watched.out and cli("watch", job_id, "--after", 1).out == ""

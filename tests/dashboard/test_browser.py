@@ -11,9 +11,14 @@ import uvicorn
 from playwright.async_api import async_playwright, expect
 from starlette.responses import HTMLResponse
 
+from queuety_async import Signal, Sleep
 from tests.dashboard.visiting import PAGES, PREFIX, Doomed, Double, Reviewed, mounted
+from tests.support.latches import explained
 from tests.support.needs import missing_program
-from tests.support.queues import PATIENCE, counts
+from tests.support.processes import ROOT
+from tests.support.queues import PATIENCE, advance, counts
+from tests.support.servers import serving
+from tests.workflows.scripts import flushed, ran, say
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 expect.set_options(timeout=PATIENCE * 1000)
@@ -208,3 +213,53 @@ async def test_the_colours_follow_the_readers_system(home, page):
     await expect(page.locator("body")).to_have_css("background-color", "rgb(247, 248, 250)")
     await page.emulate_media(color_scheme="dark")
     await expect(page.locator("body")).to_have_css("background-color", "rgb(14, 16, 21)")
+
+
+async def test_a_race_is_answered_and_a_workflow_is_cancelled_gracefully(app, home, page):
+    async def script(flow):
+        await flow.race(yes=Signal("yes"), no=Signal("no"), late=Sleep(600))
+        try:
+            await flow.sleep(600)
+        finally:
+            await flow.step(say, "tidied")
+
+    await page.goto(f"{home}/jobs/{await flushed(app, script)}")
+    await page.get_by_label("Signal").fill("no")
+    await button(page, "Send signal").click()
+    await expect(page.locator("#step-1")).to_contain_text("no came first")
+    await app.flush()
+    await button(page, "Cancel").click()
+    await page.get_by_label("compensate first").check()
+    await button(page, "Cancel job").click()
+    await expect(page.get_by_role("status")).to_contain_text("is being cancelled")
+    await app.flush()
+    await refresh(page)
+    await expect(page.locator("#step-2")).to_contain_text("cancelled", ignore_case=True)
+    assert ran.pop() == "tidied"
+
+
+@pytest.mark.parametrize(
+    ("choice", "words", "status"),
+    [
+        ("Approve", "order 1042 was refunded", "completed"),
+        ("Stop", "Stopped at your request", "cancelled"),
+        (None, "the refund was not approved", "completed"),
+    ],
+)
+async def test_the_example_agent_streams_its_answer(
+    app, sqlite_database, page, choice, words, status
+):
+    examples = ROOT / "examples"
+    async with serving("agent.py", cwd=examples, env=sqlite_database.env) as (_, client):
+        await page.goto(str(client.base_url))
+        await button(page, "Ask").click()
+        await expect(page.locator("main")).to_contain_text("I suggest a refund. Refund order 1042?")
+        if choice is None:
+            await explained(app, 1, "the first of")
+            await advance(app, 61)
+        else:
+            await button(page, choice).click()
+        await expect(page.locator("main")).to_contain_text(f"The run is {status}.")
+        await expect(page.locator("main")).to_contain_text(words)
+        assert (await client.get("/runs/99/events")).status_code == 404
+    assert all(limit.used < 200 for limit in await app.limits())

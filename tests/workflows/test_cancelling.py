@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from queuety_async import InvalidState, Signal, Sleep, WorkflowCancelled
+from queuety_async import InvalidState, Signal, Sleep, WorkflowCancelled, current_job
 from queuety_async.transitions import cancelling
 from tests.support.latches import Latch, explained
 from tests.support.queues import advance, counts, eventually, reaches
@@ -176,3 +176,24 @@ async def test_jobs_that_a_step_dispatched_outlive_a_cancel(app):
 
     await app.cancel(await flushed(app, script))
     assert await counts(app) == {"cancelled": 2, "pending": 1}
+
+
+async def test_a_workflow_that_is_kept_in_memory_hears_of_its_cancel(app):
+    async def script(flow):
+        try:
+            for n in range(20):
+                await flow.run(app.dispatch("count", {"n": n}))
+                ran.append(n)
+        except WorkflowCancelled:
+            await flow.step(say, "undo")
+
+    @app.handler("count")
+    async def count(payload):
+        if payload["n"] == 12:
+            async with current_job().transaction():
+                pass  # so it completes, though it is being cancelled
+            await app.cancel(job_id, graceful=True)
+
+    job_id = await app.dispatch(scripted(script))
+    await app.flush()
+    assert ran[-1] == "undo" and 12 not in ran and (await app.get(job_id)).status == "cancelled"

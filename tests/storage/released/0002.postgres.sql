@@ -95,6 +95,46 @@ begin
     end if;
 end $$;
 
+CREATE FUNCTION released_sample.checkpoint(batch json) RETURNS bigint[]
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET lock_timeout TO '100ms'
+    AS $$
+declare
+    given record;
+    has_failed boolean;
+    recorded bigint[] := '{}';
+begin
+    for given in select * from json_to_recordset(batch) as step (
+        workflow_id bigint, worker_id bigint, token bigint, budget bigint,
+        number integer, kind text, name text, status text, value text, note text
+    ) order by workflow_id loop
+        select attempts > 1 or crashes > 0 into has_failed from "released_sample".jobs
+        where id = given.workflow_id and worker_id = given.worker_id and token = given.token
+            and status = 'processing'
+        for no key update;
+        continue when not found;
+        insert into "released_sample".steps (
+            workflow_id, number, slot, kind, name, fingerprint, status, value, note
+        ) values (
+            given.workflow_id, given.number, 0, given.kind, given.name, 0, given.status,
+            given.value, given.note
+        ) on conflict do nothing;
+        continue when not found;
+        insert into "released_sample".workflows (id, budget, spent, steps, fan_out, rewinds)
+        values (given.workflow_id, given.budget, 0, given.number + 1, 0, 0)
+        on conflict (id) do update set budget = excluded.budget, steps = excluded.steps, fan_out = 0;
+        if has_failed then
+            update "released_sample".jobs set attempts = 1, crashes = 0 where id = given.workflow_id;
+        end if;
+        recorded := recorded || given.workflow_id;
+    end loop;
+    return recorded;
+end $$;
+
 CREATE FUNCTION released_sample.exchange(done_ids bigint[], results text[], worker bigint, worker_epoch integer, claim_token bigint, wanted integer, queues text[], plain text[], budgeted text[], avoid text[], max_crashes integer, mark_queue text, mark_priority integer, mark_id bigint, marks jsonb, max_bytes bigint, sweeps boolean, start_ids bigint[], tries integer[], start_holds text[], names text[], limits bigint[], windows double precision[], newcomers boolean[], bring_lines boolean[], use_jobs bigint[], use_gates integer[], use_units bigint[]) RETURNS TABLE(id bigint, handler text, queue text, priority smallint, payload text, started boolean, attempts integer, due_at double precision, waited double precision, watched boolean, crashes integer, snoozes integer, options text, meta text, gate text, need text, promoted boolean, fair_key text, created_at double precision)
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -403,7 +443,8 @@ SET default_table_access_method = heap;
 CREATE TABLE released_sample.alarms (
     kind text NOT NULL,
     subject text NOT NULL COLLATE pg_catalog."C",
-    due_at double precision NOT NULL
+    due_at double precision NOT NULL,
+    from_id bigint DEFAULT 0 NOT NULL
 );
 
 CREATE TABLE released_sample.aliases (
@@ -446,6 +487,13 @@ CREATE TABLE released_sample.failures (
     type text NOT NULL,
     message text NOT NULL,
     traceback text NOT NULL
+);
+
+CREATE TABLE released_sample.fan_outs (
+    job_id bigint NOT NULL,
+    done double precision NOT NULL,
+    total double precision,
+    message text
 );
 
 CREATE TABLE released_sample.figures (
@@ -583,6 +631,14 @@ CREATE TABLE released_sample.order_keys (
 )
 WITH (fillfactor='50', autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000');
 
+CREATE TABLE released_sample.outputs (
+    stream_id bigint NOT NULL,
+    last_number bigint NOT NULL,
+    job_id bigint NOT NULL,
+    attempt integer NOT NULL,
+    items text NOT NULL
+);
+
 CREATE TABLE released_sample.parts (
     job_id bigint NOT NULL,
     number integer NOT NULL,
@@ -599,6 +655,11 @@ CREATE TABLE released_sample.progress (
     done double precision NOT NULL,
     total double precision,
     message text
+);
+
+CREATE TABLE released_sample.releases (
+    gate text NOT NULL COLLATE pg_catalog."C",
+    at double precision NOT NULL
 );
 
 CREATE TABLE released_sample.rounds (
@@ -639,7 +700,8 @@ CREATE TABLE released_sample.spends (
     job_id bigint NOT NULL,
     key text NOT NULL,
     claimed_at double precision NOT NULL,
-    units bigint NOT NULL
+    units bigint NOT NULL,
+    increases text NOT NULL
 );
 
 CREATE TABLE released_sample.steps (
@@ -653,9 +715,22 @@ CREATE TABLE released_sample.steps (
     until double precision,
     status text,
     value text,
-    note text
+    note text,
+    entry text,
+    tolerant integer DEFAULT 0 NOT NULL
 )
 WITH (fillfactor='60');
+
+CREATE TABLE released_sample.streams (
+    name text NOT NULL COLLATE pg_catalog."C",
+    last_number bigint DEFAULT 0 NOT NULL,
+    size bigint DEFAULT 0 NOT NULL,
+    writer bigint DEFAULT 0 NOT NULL,
+    batch bigint DEFAULT 0 NOT NULL,
+    step integer DEFAULT 0 NOT NULL,
+    attempt integer DEFAULT 0 NOT NULL
+)
+WITH (fillfactor='50');
 
 CREATE TABLE released_sample.superseded_steps (
     workflow_id bigint NOT NULL,
@@ -667,7 +742,8 @@ CREATE TABLE released_sample.superseded_steps (
     job_id bigint,
     until double precision,
     status text,
-    note text
+    note text,
+    entry text
 );
 
 CREATE TABLE released_sample.tallies (
@@ -703,18 +779,19 @@ CREATE TABLE released_sample.workflows (
     steps integer NOT NULL,
     fan_out integer NOT NULL,
     failed_step integer,
-    rewinds integer NOT NULL
+    rewinds integer NOT NULL,
+    cancel_at integer
 );
 
-INSERT INTO released_sample.claims VALUES (2659334556256804, '{1,2,3}');
-INSERT INTO released_sample.claims VALUES (2659334556256804, '{4}');
-INSERT INTO released_sample.claims VALUES (2659334556256804, '{3}');
+INSERT INTO released_sample.claims VALUES (3502367251988496, '{1,2,3}');
+INSERT INTO released_sample.claims VALUES (3502367251988496, '{4}');
+INSERT INTO released_sample.claims VALUES (3502367251988496, '{3}');
 INSERT INTO released_sample.claims VALUES (1, '{6}');
 
-INSERT INTO released_sample.clock_shift VALUES (572185.8742940426);
+INSERT INTO released_sample.clock_shift VALUES (489415.69101190567);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.1440191, 'Bury', 'negative', 'Traceback (most recent call last):
-  File "queuety_async/worker/runner.py", line 85, in _run
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.154979, 'Bury', 'negative', 'Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 88, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
   File "tests/storage/released/sample.py", line 41, in echo
@@ -722,33 +799,33 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.1440191, 'Bury'
 queuety_async.definitions.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.043430630000329984,"buckets":{"-22":2,"-35":1}},"wait":{"seconds":0.2037067413330078,"buckets":{"-14":2,"-18":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.01560777800023061,"buckets":{"-25":1,"-32":1}},"wait":{"seconds":0.09331607818603516,"buckets":{"-14":1,"-26":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.043430630000329984,"buckets":{"-22":2,"-35":1}},"wait":{"seconds":0.2037067413330078,"buckets":{"-14":2,"-18":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.01560777800023061,"buckets":{"-25":1,"-32":1}},"wait":{"seconds":0.09331607818603516,"buckets":{"-14":1,"-26":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.01405859600004078,"buckets":{"-31":1,"-30":2}},"wait":{"seconds":0.21537113189697266,"buckets":{"-13":2,"-26":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.013237652000043454,"buckets":{"-28":1,"-29":1}},"wait":{"seconds":0.11821985244750977,"buckets":{"-13":1,"-24":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.01405859600004078,"buckets":{"-31":1,"-30":2}},"wait":{"seconds":0.21537113189697266,"buckets":{"-13":2,"-26":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.013237652000043454,"buckets":{"-28":1,"-29":1}},"wait":{"seconds":0.11821985244750977,"buckets":{"-13":1,"-24":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.0275881, 1800000000.0275881, 1800000000.110013, 1800000000.138201, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.0275881, 1800000000.0275881, 1800000000.110013, 1800000000.173877, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.1457171, 1800000000.1457171, 1800000000.1845741, 1800000000.198575, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.243747, 1800000000.243747, NULL, 1800000000.247764, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.03139, 1800000000.03139, 1800000000.134001, 1800000000.151002, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.03139, 1800000000.03139, 1800000000.134001, 1800000000.168861, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.164517, 1800000000.164517, 1800000000.174666, 1800000000.198664, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.244678, 1800000000.244678, NULL, 1800000000.249933, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.0275881, 1800000000.190105, 1800000000.2009962, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.249048, 1800000000.249048, 1800000000.251243, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.253968, 1800000000.253968, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.255203, 1800000600.255203, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.2606041, 1800000000.2606041, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.266294, 1800000000.266294, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.266294, 1800000000.266294, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.2697911, 1800000000.2697911, NULL, 1800000000.2697911, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.2697911, 1800000000.2697911, NULL, 1800000000.2697911, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.2697911, 1800000000.2697911, NULL, 1800000000.2697911, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.03139, 1800000000.185544, 1800000000.2011528, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.2516198, 1800000000.2516198, 1800000000.254536, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.258128, 1800000000.258128, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.2592819, 1800000600.2592819, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.265575, 1800000000.265575, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.272403, 1800000000.272403, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.272403, 1800000000.272403, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.276347, 1800000000.276347, NULL, 1800000000.276347, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.276347, 1800000000.276347, NULL, 1800000000.276347, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.276347, 1800000000.276347, NULL, 1800000000.276347, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO released_sample.line_tallies VALUES ('group:one', 2, 1);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-08 17:03:33.988639+00', NULL);
-INSERT INTO released_sample.migrations VALUES (2, '2027-01-08 17:03:33.988639+00', 2);
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-09 16:03:04.075846+00', NULL);
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-09 16:03:04.075846+00', 2);
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -756,13 +833,11 @@ INSERT INTO released_sample.progress VALUES (1, 1, 1, NULL);
 INSERT INTO released_sample.progress VALUES (2, 1, 1, NULL);
 INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
 
-INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL);
-INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL, NULL, 0);
+INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL, NULL, 0);
 
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 1, 1, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 0, 2, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
@@ -777,7 +852,7 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 3, 0, 0, 0
 
 INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}', 2, NULL);
 
-INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0);
+INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0, NULL);
 
 SELECT pg_catalog.setval('released_sample.jobs_id_seq', 14, true);
 
@@ -789,6 +864,9 @@ ALTER TABLE ONLY released_sample.aliases
 
 ALTER TABLE ONLY released_sample.failures
     ADD CONSTRAINT failures_pkey PRIMARY KEY (job_id, slot);
+
+ALTER TABLE ONLY released_sample.fan_outs
+    ADD CONSTRAINT fan_outs_pkey PRIMARY KEY (job_id);
 
 ALTER TABLE ONLY released_sample.figures
     ADD CONSTRAINT figures_pkey PRIMARY KEY (minute, queue, handler);
@@ -817,6 +895,9 @@ ALTER TABLE ONLY released_sample.notices
 ALTER TABLE ONLY released_sample.order_keys
     ADD CONSTRAINT order_keys_pkey PRIMARY KEY (name);
 
+ALTER TABLE ONLY released_sample.outputs
+    ADD CONSTRAINT outputs_pkey PRIMARY KEY (stream_id, last_number);
+
 ALTER TABLE ONLY released_sample.parts
     ADD CONSTRAINT parts_pkey PRIMARY KEY (job_id, number);
 
@@ -825,6 +906,9 @@ ALTER TABLE ONLY released_sample.pauses
 
 ALTER TABLE ONLY released_sample.progress
     ADD CONSTRAINT progress_pkey PRIMARY KEY (job_id);
+
+ALTER TABLE ONLY released_sample.releases
+    ADD CONSTRAINT releases_pkey PRIMARY KEY (gate);
 
 ALTER TABLE ONLY released_sample.rounds
     ADD CONSTRAINT rounds_pkey PRIMARY KEY (queue, priority);
@@ -843,6 +927,9 @@ ALTER TABLE ONLY released_sample.spends
 
 ALTER TABLE ONLY released_sample.steps
     ADD CONSTRAINT steps_pkey PRIMARY KEY (workflow_id, number, slot);
+
+ALTER TABLE ONLY released_sample.streams
+    ADD CONSTRAINT streams_pkey PRIMARY KEY (name);
 
 ALTER TABLE ONLY released_sample.superseded_steps
     ADD CONSTRAINT superseded_steps_pkey PRIMARY KEY (workflow_id, rewind, number, slot);

@@ -2,7 +2,7 @@ BEGIN TRANSACTION;
 CREATE TABLE queuety_alarms (
     kind text not null,
     subject text not null,
-    due_at real not null,
+    due_at real not null, from_id integer not null default 0,
     primary key (kind, subject)
 ) without rowid;
 CREATE TABLE queuety_aliases (id integer primary key, job_id integer not null);
@@ -12,9 +12,9 @@ CREATE TABLE queuety_charges (
     expires_at real not null
 );
 CREATE TABLE queuety_claims (worker_id integer not null, job_ids text not null);
-INSERT INTO "queuety_claims" VALUES(3588610871875415,'[1,2,3]');
-INSERT INTO "queuety_claims" VALUES(3588610871875415,'[4]');
-INSERT INTO "queuety_claims" VALUES(3588610871875415,'[3]');
+INSERT INTO "queuety_claims" VALUES(4145007767586391,'[1,2,3]');
+INSERT INTO "queuety_claims" VALUES(4145007767586391,'[4]');
+INSERT INTO "queuety_claims" VALUES(4145007767586391,'[3]');
 INSERT INTO "queuety_claims" VALUES(1,'[6]');
 CREATE TABLE queuety_failures (
     job_id integer not null,
@@ -26,14 +26,20 @@ CREATE TABLE queuety_failures (
     traceback text not null,
     primary key (job_id, slot)
 );
-INSERT INTO "queuety_failures" VALUES(2,1,1,1800000000.0675275,'Bury','negative','Traceback (most recent call last):
-  File "queuety_async/worker/runner.py", line 85, in _run
+INSERT INTO "queuety_failures" VALUES(2,1,1,1800000000.124718,'Bury','negative','Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 88, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
   File "tests/storage/released/sample.py", line 41, in echo
     raise Bury("negative")
 queuety_async.definitions.control.Bury: negative
 ');
+CREATE TABLE queuety_fan_outs (
+    job_id integer primary key,
+    done real not null,
+    total real,
+    message text
+);
 CREATE TABLE queuety_figures (
     minute integer not null,
     queue text not null,
@@ -41,10 +47,10 @@ CREATE TABLE queuety_figures (
     data text not null,
     primary key (minute, queue, handler)
 );
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.022864370998831873,"buckets":{"-33":1,"-22":1,"-40":1}},"wait":{"seconds":0.0810856819152832,"buckets":{"-18":2,"-36":1}}}');
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.002426311999442987,"buckets":{"-38":2}},"wait":{"seconds":0.04191231727600098,"buckets":{"-18":1,"-34":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.022864370998831873,"buckets":{"-33":1,"-22":1,"-40":1}},"wait":{"seconds":0.0810856819152832,"buckets":{"-18":2,"-36":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.002426311999442987,"buckets":{"-38":2}},"wait":{"seconds":0.04191231727600098,"buckets":{"-18":1,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.05133189800017135,"buckets":{"-30":1,"-31":1,"-18":1}},"wait":{"seconds":0.13285326957702637,"buckets":{"-15":2,"-28":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004879783999967913,"buckets":{"-33":1,"-36":1}},"wait":{"seconds":0.06619596481323242,"buckets":{"-15":1,"-32":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.05133189800017135,"buckets":{"-30":1,"-31":1,"-18":1}},"wait":{"seconds":0.13285326957702637,"buckets":{"-15":2,"-28":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004879783999967913,"buckets":{"-33":1,"-36":1}},"wait":{"seconds":0.06619596481323242,"buckets":{"-15":1,"-32":1}}}');
 CREATE TABLE queuety_gates (
     name text not null primary key,
     used integer not null default 0,
@@ -80,10 +86,10 @@ CREATE TABLE queuety_history (
     result text,
     payload text not null
 , fair_key text, order_key text);
-INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1800000000.0029459,1800000000.0029459,1800000000.0431147,1800000000.0664482,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}',NULL,NULL);
-INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1800000000.0029459,1800000000.0029459,1800000000.0431147,1800000000.0682771,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}',NULL,NULL);
-INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1800000000.0680299,1800000000.0680299,1800000000.0700138,1800000000.0731649,3,3,1,0,NULL,'{"budgets":[3],"step":true,"estimate":1}',NULL,'2','{"n":2}',NULL,NULL);
-INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1800000000.083077,1800000000.083077,NULL,1800000000.0842207,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1800000000.004281,1800000000.004281,1800000000.0687318,1800000000.1217773,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1800000000.004281,1800000000.004281,1800000000.0687318,1800000000.125195,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1800000000.1151221,1800000000.1151221,1800000000.1223474,1800000000.1299946,3,3,1,0,NULL,'{"budgets":[3],"step":true,"estimate":1}',NULL,'2','{"n":2}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1800000000.1450822,1800000000.1450822,NULL,1800000000.1467607,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}',NULL,NULL);
 CREATE TABLE queuety_jobs (
     id integer primary key autoincrement,
     status text not null default 'pending',
@@ -113,16 +119,16 @@ CREATE TABLE queuety_jobs (
     meta text,
     payload text not null
 , holds text, fair_key text, order_key text, expires_at real);
-INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1800000000.0029459,1800000000.07198,1800000000.0745771,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.0849788,1800000000.0849788,1800000000.0862403,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1800000000.0874066,1800000000.0874066,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1800000000.0880671,1800000600.0880671,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1800000000.0889671,1800000000.0889671,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1800000000.0899084,1800000000.0899084,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1800000000.0899084,1800000000.0899084,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1800000000.0908527,1800000000.0908527,NULL,1800000000.0908527,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1800000000.0908527,1800000000.0908527,NULL,1800000000.0908527,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1800000000.0908527,1800000000.0908527,NULL,1800000000.0908527,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1800000000.004281,1800000000.1282365,1800000000.1318698,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.1478436,1800000000.1478436,1800000000.1498728,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1800000000.1515458,1800000000.1515458,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1800000000.152566,1800000600.152566,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1800000000.1541059,1800000000.1541059,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1800000000.1554449,1800000000.1554449,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1800000000.1554449,1800000000.1554449,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1800000000.1569812,1800000000.1569812,NULL,1800000000.1569812,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1800000000.1569812,1800000000.1569812,NULL,1800000000.1569812,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1800000000.1569812,1800000000.1569812,NULL,1800000000.1569812,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL,NULL,NULL,NULL);
 CREATE TABLE queuety_keys (
     fingerprint integer primary key,
     job_id integer not null,
@@ -148,8 +154,8 @@ CREATE TABLE queuety_migrations (
     version integer primary key,
     applied_at text not null default current_timestamp
 , oldest_supported integer);
-INSERT INTO "queuety_migrations" VALUES(1,'2027-01-08 17:03:33',NULL);
-INSERT INTO "queuety_migrations" VALUES(2,'2027-01-08 17:03:33',2);
+INSERT INTO "queuety_migrations" VALUES(1,'2027-01-09 16:03:02',NULL);
+INSERT INTO "queuety_migrations" VALUES(2,'2027-01-09 16:03:02',2);
 CREATE TABLE queuety_notices (
     id integer primary key,
     kind text not null,
@@ -159,6 +165,14 @@ CREATE TABLE queuety_notices (
     tries integer not null
 );
 CREATE TABLE queuety_order_keys (name text not null primary key, job_id integer) without rowid;
+CREATE TABLE queuety_outputs (
+    stream_id integer not null,
+    last_number integer not null,
+    job_id integer not null,
+    attempt integer not null,
+    items text not null,
+    primary key (stream_id, last_number)
+);
 CREATE TABLE queuety_parts (
     job_id integer not null,
     number integer not null,
@@ -176,6 +190,7 @@ CREATE TABLE queuety_progress (
 INSERT INTO "queuety_progress" VALUES(1,1.0,1.0,NULL);
 INSERT INTO "queuety_progress" VALUES(2,1.0,1.0,NULL);
 INSERT INTO "queuety_progress" VALUES(4,1.0,1.0,NULL);
+CREATE TABLE queuety_releases (gate text not null primary key, at real not null) without rowid;
 CREATE TABLE queuety_rounds (
     queue text not null,
     priority integer not null,
@@ -210,10 +225,11 @@ CREATE TABLE queuety_spends (
     key text not null,
     claimed_at real not null,
     units integer not null,
+    increases text not null,
     primary key (job_id, key)
 ) without rowid;
 CREATE TABLE queuety_state (clock_shift real not null, indexed_until integer not null);
-INSERT INTO "queuety_state" VALUES(572186.98211932182,8);
+INSERT INTO "queuety_state" VALUES(489417.5764067173,8);
 CREATE TABLE queuety_steps (
     workflow_id integer not null,
     number integer not null,
@@ -225,11 +241,20 @@ CREATE TABLE queuety_steps (
     until real,
     status text,
     value text,
-    note text,
+    note text, entry text, tolerant integer not null default 0,
     primary key (workflow_id, number, slot)
 ) without rowid;
-INSERT INTO "queuety_steps" VALUES(3,0,0,'run','sample.echo',8967786568999575745,4,NULL,'completed','2',NULL);
-INSERT INTO "queuety_steps" VALUES(3,1,0,'signal','approve',0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_steps" VALUES(3,0,0,'run','sample.echo',8967786568999575745,4,NULL,'completed','2',NULL,NULL,0);
+INSERT INTO "queuety_steps" VALUES(3,1,0,'signal','approve',0,NULL,NULL,NULL,NULL,NULL,NULL,0);
+CREATE TABLE queuety_streams (
+    name text not null primary key,
+    last_number integer not null,
+    size integer not null,
+    writer integer not null,
+    batch integer not null,
+    step integer not null,
+    attempt integer not null
+) without rowid;
 CREATE TABLE queuety_superseded_steps (
     workflow_id integer not null,
     rewind integer not null,
@@ -241,6 +266,7 @@ CREATE TABLE queuety_superseded_steps (
     until real,
     status text,
     note text,
+    entry text,
     primary key (workflow_id, rewind, number, slot)
 ) without rowid;
 CREATE TABLE queuety_tallies (
@@ -252,9 +278,9 @@ CREATE TABLE queuety_tallies (
     buried integer not null default 0,
     cancelled integer not null default 0
 );
-INSERT INTO "queuety_tallies" VALUES('default','sample.echo',1,0,1,1,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,2,1,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,0,0,0,0);
-INSERT INTO "queuety_tallies" VALUES('default','sample.echo',-1,1,0,0,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,-1,0,1,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,-1,1,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',-1,1,0,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,-1,0,0,0);
@@ -286,8 +312,8 @@ CREATE TABLE queuety_workflows (
     fan_out integer not null,
     failed_step integer,
     rewinds integer not null
-);
-INSERT INTO "queuety_workflows" VALUES(3,5,1,2,0,NULL,0);
+, cancel_at integer);
+INSERT INTO "queuety_workflows" VALUES(3,5,1,2,0,NULL,0,NULL);
 CREATE INDEX queuety_jobs_scheduled on queuety_jobs (due_at) where stage = 'scheduled';
 CREATE INDEX queuety_jobs_children on queuety_jobs (parent_id) where parent_id is not null;
 CREATE INDEX queuety_jobs_labelled on queuety_jobs (id) where meta is not null;
