@@ -17,11 +17,12 @@ from queuety_async.inserts.request import request_of
 from queuety_async.jobs.inline import run_inline
 from queuety_async.jobs.job import Job
 from queuety_async.jobs.middleware import Middleware
+from queuety_async.runtime.deferred import Deferred, OnAnyLoop
 from queuety_async.runtime.runtime import Resources, Runtime
 from queuety_async.schedules.schedule import declare
-from queuety_async.settings import Settings, SettingValues, load_settings
+from queuety_async.settings import DatabaseUrl, Settings, SettingValues, load_settings
 from queuety_async.storage import backends
-from queuety_async.testing.queue import TestQueue, open_test_queue
+from queuety_async.testing.context import Testing
 from queuety_async.transitions.worker_info import ALL_QUEUES
 from queuety_async.values import Duration
 from queuety_async.worker import lifespans
@@ -37,7 +38,7 @@ class Queuety(Admin):
 
     def __init__(
         self,
-        database_url: str | None = None,
+        database_url: DatabaseUrl | None = None,
         *,
         resources: Resources | None = None,
         middleware: Sequence[Middleware] = (),
@@ -63,7 +64,9 @@ class Queuety(Admin):
         """Whether this process can run jobs of this name, which may be another for its class."""
         return self._runtime.registry.find(handler) is not None
 
-    def configure(self, database_url: str | None = None, **settings: Unpack[SettingValues]) -> None:
+    def configure(
+        self, database_url: DatabaseUrl | None = None, **settings: Unpack[SettingValues]
+    ) -> None:
         """Change settings before the app is opened, as from an application factory."""
         if self._runtime.is_open:
             raise InvalidState("an open app cannot be configured: do it before `async with app:`")
@@ -154,18 +157,31 @@ class Queuety(Admin):
         return await run_inline(self._runtime, request_of(self._runtime.registry, job, payload))
 
     def worker(
-        self, queues: Queues = None, concurrency: int = 100, cost_budget: int | None = None
+        self,
+        queues: Queues = None,
+        concurrency: int = 100,
+        cost_budget: int | None = None,
+        *,
+        processes: int | None = None,
+        threads: int | None = None,
     ) -> Worker:
-        """A worker for `async with`. Earlier queues drain first, and "*" stands for all."""
-        return Worker(self._runtime, checked_info(queues, concurrency, cost_budget))
+        """A worker for `async with`. Earlier queues drain first, and "*" stands for all.
 
-    async def flush(self, queues: Queues = None, wait: bool = False, concurrency: int = 100) -> int:
+        `processes` bounds its jobs with `executor = "process"`, by default to one for each core.
+        `threads` bounds those that are a plain `def`.
+        """
+        info = checked_info(queues, concurrency, cost_budget, processes, threads)
+        return Worker(self._runtime, info)
+
+    def flush(
+        self, queues: Queues = None, wait: bool = False, concurrency: int = 100
+    ) -> Deferred[int]:
         """Run what is due until none is left, and give the number of attempts.
 
         With `wait`, also wait out retries and delays.
         """
         worker = self.worker(ALL_QUEUES if queues is None else queues, concurrency)
-        return await worker.flush(wait=wait)
+        return OnAnyLoop(lambda: worker.flush(wait=wait))
 
     def lifespan(
         self,
@@ -174,9 +190,11 @@ class Queuety(Admin):
         cost_budget: int | None = None,
         *,
         worker: bool = True,
+        processes: int | None = None,
+        threads: int | None = None,
     ) -> Callable[[Any], AbstractAsyncContextManager[None]]:
         """For FastAPI and Starlette: opens the app and, unless `worker` is false, runs a worker."""
-        info = checked_info(queues, concurrency, cost_budget)
+        info = checked_info(queues, concurrency, cost_budget, processes, threads)
         return lifespans.lifespan(self._runtime, info if worker else None)
 
     def cleanup_ctx(
@@ -186,10 +204,18 @@ class Queuety(Admin):
         cost_budget: int | None = None,
         *,
         worker: bool = True,
+        processes: int | None = None,
+        threads: int | None = None,
     ) -> Callable[[Any], AsyncIterator[None]]:
         """`lifespan` for aiohttp's `cleanup_ctx`."""
-        return lifespans.cleanup_ctx(self.lifespan(queues, concurrency, cost_budget, worker=worker))
+        lifespan = self.lifespan(
+            queues, concurrency, cost_budget, worker=worker, processes=processes, threads=threads
+        )
+        return lifespans.cleanup_ctx(lifespan)
 
-    def testing(self, state: object = None) -> AbstractAsyncContextManager[TestQueue]:
-        """For tests: swap in an empty database in memory, whose jobs run only when flushed."""
-        return open_test_queue(self._runtime, state)
+    def testing(self, state: object = None) -> Testing:
+        """For tests: swap in an empty database in memory, whose jobs run only when flushed.
+
+        Enter it by `async with`, or by `with` in a sync test.
+        """
+        return Testing(self._runtime, state)

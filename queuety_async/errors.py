@@ -88,6 +88,10 @@ class WorkerLost(QueuetyError):
     """The worker that was running an attempt died or fell silent."""
 
 
+class ProcessDied(QueuetyError):
+    """The child process that was running an attempt was killed, or exited."""
+
+
 class BudgetExceeded(QueuetyError):
     """A job was not dispatched because it would take a workflow past `max_cost_units`."""
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 import msgspec
 
@@ -15,6 +15,17 @@ from queuety_async.values import Duration
 
 # Both databases refuse a value of a gigabyte, and one statement carries several.
 LARGEST_PAYLOAD = 256 * 1024 * 1024
+
+
+class SqlAlchemyUrl(Protocol):
+    def render_as_string(self, hide_password: bool = True) -> str: ...
+
+
+class PydanticUrl(Protocol):
+    def unicode_string(self) -> str: ...
+
+
+type DatabaseUrl = str | SqlAlchemyUrl | PydanticUrl
 
 
 class SettingValues(TypedDict, total=False):
@@ -81,6 +92,10 @@ def days(what: str, value: object, error: values.Refusal) -> float:
 
 def _url(what: str, value: object, error: values.Refusal) -> str:
     # The value may hold a password, so no message quotes it.
+    if hasattr(value, "render_as_string"):  # SQLAlchemy's, whose str() hides the password
+        value = value.render_as_string(hide_password=False)
+    elif hasattr(value, "unicode_string"):  # Pydantic's
+        value = value.unicode_string()
     if not isinstance(value, str):
         raise error(f"{what} must be a string, not a {type(value).__name__}")
     if not re.match(r"\s*[A-Za-z][A-Za-z0-9+_]*://", value):

@@ -10,6 +10,7 @@ from uuid import UUID
 from queuety_async.errors import InvalidJob, QueuetyError
 
 Duration = float | timedelta
+type Key = str | int | UUID
 
 MAX_SECONDS = 100 * 366 * 86400
 MAX_COUNT = 1_000_000_000

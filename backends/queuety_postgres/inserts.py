@@ -1,6 +1,7 @@
 """Inserting jobs."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 
 from msgspec.structs import astuple
 
@@ -35,7 +36,7 @@ select queue, handler, count(*) from added group by queue, handler"""
 _INSERT = f"""
 with added as ({_ADD} returning id, queue, handler), tallied as ({_TALLY})
 select array(select id from added), pg_current_xact_id()::text,
-    (select count(pg_notify($21, message)) from unnest($22::text[]) as message)"""
+    (select count({{notify}}($21, message)) from unnest($22::text[]) as message)"""
 
 # Most inserts are of plain jobs that differ only in their payloads. Sending the rest once costs
 # the client half as much.
@@ -51,7 +52,7 @@ with added as (
     insert into queuety.tallies (queue, handler, pending) values ($2, $1, cardinality($6))
 )
 select array(select id from added), pg_current_xact_id()::text,
-    case when $8::text is not null then pg_notify($7, $8) end"""
+    case when $8::text is not null then {notify}($7, $8) end"""
 
 _AMEND = """
 update queuety.jobs set (payload, expires_at) = (
@@ -69,22 +70,33 @@ _ALWAYS_SENT = NewJob.__struct_fields__.index("delay")
 
 
 async def insert_jobs(
-    session: Session, jobs: Sequence[NewJob], messages: Sequence[str] = ()
+    session: Session,
+    jobs: Sequence[NewJob],
+    messages: Sequence[str] = (),
+    notify: str = "pg_notify",
 ) -> tuple[list[int], str]:
     """Return the jobs' ids, and the id of the transaction."""
     if (shared := shared_columns(jobs)) is not None:
         payloads, fingerprints = [job.payload for job in jobs], [job.fingerprint for job in jobs]
         message = messages[0] if messages else None
         rows = await session.fetch(
-            _INSERT_ALIKE, *shared, payloads, fingerprints, session.schema, message
+            _notifying(_INSERT_ALIKE, notify),
+            *shared,
+            payloads,
+            fingerprints,
+            session.schema,
+            message,
         )
     else:
-        rows = await session.fetch(_INSERT, *_arrays(jobs), session.schema, messages)
+        rows = await session.fetch(
+            _notifying(_INSERT, notify), *_arrays(jobs), session.schema, messages
+        )
     return rows[0][0], rows[0][1]
 
 
 class Inserts(Records):
     transaction_id: str | None = None  # once it has inserted a job
+    wakes_workers = False
 
     @property
     def defers_keys(self) -> bool:
@@ -93,8 +105,9 @@ class Inserts(Records):
     async def insert(self, jobs: Sequence[NewJob]) -> list[int]:
         if not jobs:
             return []
-        self.topics |= topics_of(jobs)
-        ids, self.transaction_id = await insert_jobs(self.session, jobs)
+        self.topics |= (topics := topics_of(jobs))
+        messages = [*topics] if self.wakes_workers else ()
+        ids, self.transaction_id = await insert_jobs(self.session, jobs, messages, "queuety.wake")
         return ids
 
     async def lock_keys(self, fingerprints: Collection[int] | None) -> None:
@@ -117,6 +130,11 @@ class Inserts(Records):
     async def amend(self, jobs: Sequence[tuple[int, str, float | None]]) -> None:
         if jobs:
             await self.session.fetch(_AMEND, *zip(*jobs, strict=True))
+
+
+@cache
+def _notifying(statement: str, notify: str) -> str:
+    return statement.replace("{notify}", notify)
 
 
 def _arrays(jobs: Sequence[NewJob]) -> list[tuple[object, ...] | None]:

@@ -139,7 +139,7 @@ class Queries(Records):
         where = " and ".join(tests) or "true"
         live = _RUNNING if query.status == "processing" else "queuety.jobs"
         # SQL_ASCII counts bytes, so it would cut through a character.
-        is_unicode = self.session.connection.get_settings().server_encoding == "UTF8"
+        is_unicode = query.cut_at is not None and self.session.encoding == "UTF8"
         payload, result = (
             f"substr({column}, 1, {query.cut_at:d})" if query.cut_at and is_unicode else column
             for column in ("payload", "result")

@@ -1,6 +1,7 @@
 """A connection that spells our statements for the configured schema, and sends writes together."""
 
 import re
+from collections.abc import Awaitable
 from functools import lru_cache
 from typing import Any
 
@@ -32,6 +33,10 @@ class Session:
         self.must_begin = False  # a lone statement would get an isolation level that is too strict
         self._deferred: dict[str, tuple[object, ...]] = {}
 
+    @property
+    def encoding(self) -> str:
+        return str(self.connection.get_settings().server_encoding)
+
     async def fetch(self, statement: str, *arguments: object) -> list[Row]:
         if self._deferred:
             await self.flush()
@@ -39,7 +44,7 @@ class Session:
         if self.must_begin and not self.connection.is_in_transaction():
             async with self.connection.transaction(isolation="read_committed"):
                 return await self.fetch(statement, *arguments)
-        return await self.connection.fetch(in_schema(statement, self.schema), *arguments)
+        return await self._fetch(statement, arguments)
 
     async def value(self, statement: str, *arguments: object) -> Any:
         return (await self.fetch(statement, *arguments))[0][0]
@@ -66,6 +71,9 @@ class Session:
     async def rollback(self) -> None:
         self._deferred = {}
         await self.script("rollback")
+
+    def _fetch(self, statement: str, arguments: tuple[object, ...]) -> Awaitable[list[Row]]:
+        return self.connection.fetch(in_schema(statement, self.schema), *arguments)
 
 
 @lru_cache(maxsize=256)

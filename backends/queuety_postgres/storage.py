@@ -11,28 +11,27 @@ from typing import Any
 import asyncpg
 import msgspec
 
-from queuety_async.errors import Contended, InvalidJob, InvalidState, QueuetyError, StorageDown
+from queuety_async.errors import Contended, InvalidState, QueuetyError, StorageDown
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import Admissions, Checkpoint, Claim, Exchanged, NewJob
 from queuety_async.storage.loop_thread import LoopThread
-from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, Transaction, Turn
+from queuety_async.storage.protocol import ANYTHING, Access, Listener, Procedure, Transaction, Turn
 from queuety_async.storage.toolkit import (
     OLDEST_WORKER_VERSION,
     check_no_old_workers,
-    driver_connection,
     read_migrations,
     topics_of,
 )
 from queuety_postgres.commits import CommitWatcher
 from queuety_postgres.connector import Connector
 from queuety_postgres.exchange import exchange
-from queuety_postgres.inserts import Inserts, insert_jobs
-from queuety_postgres.lines import Lines
-from queuety_postgres.pool import MISSING_SCHEMA, Pool
-from queuety_postgres.queries import Queries
+from queuety_postgres.inserts import insert_jobs
+from queuety_postgres.joining import join, join_blocking
+from queuety_postgres.pool import Pool
 from queuety_postgres.session import DRIVER_ERRORS, Session, in_schema
 from queuety_postgres.shortage import Shortage
-from queuety_postgres.transitions import IDLE_TIMEOUT, Transitions
+from queuety_postgres.transaction import PostgresTransaction
+from queuety_postgres.transitions import IDLE_TIMEOUT
 from queuety_postgres.wakeups import Wakeups
 
 # Plans are pinned to the indexes, since a queue's statistics are always out of date.
@@ -65,10 +64,6 @@ _OLDEST_SUPPORTED = "select max(coalesce(oldest_supported, version)) from queuet
 _WRITING, _MIGRATING, _TURNS = 0x71756503, 0x71756502, 0x71756510  # advisory lock classes
 
 
-class PostgresTransaction(Inserts, Transitions, Lines, Queries):
-    """The statements of a procedure, on one session."""
-
-
 class PostgresStorage:
     lanes = 2  # while the server works on one exchange, Python runs the jobs of the other
     single_writer = False
@@ -99,7 +94,7 @@ class PostgresStorage:
             for turn in (None, *Turn)
         }
         self._next_search = 0.0
-        self._closed = False
+        self._is_open = self._closed = False
 
     def sibling(self) -> PostgresStorage:
         return PostgresStorage(self._settings, self._shortage)
@@ -112,7 +107,7 @@ class PostgresStorage:
             finally:
                 await self._thread_pool.close()
 
-        self._closed = True
+        self._is_open, self._closed = False, True
         try:
             await self._wakeups.close()
             if self._thread.is_started:
@@ -124,6 +119,7 @@ class PostgresStorage:
             self._thread.join()
 
     async def schema_version(self) -> int:
+        self._is_open = True  # it is the first thing that an app asks as it opens
         return await self._pool.run(_schema_version)
 
     async def oldest_supported(self) -> int:
@@ -233,27 +229,11 @@ class PostgresStorage:
             raise
 
     async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
-        driver, wrapper = await driver_connection(connection)
-        if not isinstance(driver, asyncpg.Connection):
-            raise InvalidJob(
-                "the queue is in Postgres, so it needs a connection of asyncpg's, or an async "
-                f"SQLAlchemy one over asyncpg; this is {type(driver).__module__}."
-                f"{type(driver).__name__}"
-            )
-        if wrapper is not None and not driver.is_in_transaction():
-            await wrapper.exec_driver_sql("select 1")  # SQLAlchemy begins at its first statement
-        if not driver.is_in_transaction():
-            async with driver.transaction():
-                return await self.join(driver, procedure)
-        transaction = PostgresTransaction(Session(driver, self._settings.schema), is_callers=True)
-        try:
-            result = await procedure(transaction)
-            await transaction.session.flush()
-        except MISSING_SCHEMA:
-            raise InvalidJob("this connection is not to the database that has the queue") from None
-        if transaction.transaction_id is not None:
-            self._commits.watch(transaction.transaction_id, transaction.topics)
-        return result
+        return await join(connection, procedure, self._settings.schema, self._commits)
+
+    def join_blocking[T](self, connection: Any, procedure: Procedure[T], access: Access) -> T:
+        commits = self._commits if self._is_open else None
+        return join_blocking(connection, procedure, access, self._settings.schema, commits)
 
     @asynccontextmanager
     async def begin(self) -> AsyncIterator[Any]:

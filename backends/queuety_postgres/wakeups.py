@@ -22,6 +22,8 @@ log = logging.getLogger("queuety_async.postgres")
 _GAP = 0.005
 _RECONNECT_PAUSE = 0.2
 _PAUSE_IN_A_SHORTAGE = 10
+_FOR_OTHERS_TOO = "?"  # the sender that the function `wake` gives
+_FIRST_ECHO, _LAST_ECHO = 0.01, 0.3
 
 
 async def notify(session: Session, topics: Collection[str], sender: str = "") -> None:
@@ -45,6 +47,9 @@ class Wakeups:
         self._listeners = Listeners()
         self._owed: set[str] = set()
         self._quiet_until = 0.0
+        self._echoed: set[str] = set()
+        self._echo: asyncio.TimerHandle | None = None
+        self._next_echo = 0.0
         self._sending: asyncio.Task[None] | None = None
         self._listening: asyncio.Task[None] | None = None
 
@@ -137,3 +142,23 @@ class Wakeups:
         sender, _, topic = str(message).partition(" ")
         if sender != self.sender:
             self._listeners.wake([topic or ANYTHING])
+        if sender == _FOR_OTHERS_TOO:
+            self._echoed.add(topic)
+            self._echo_in(_FIRST_ECHO)
+
+    def _echo_in(self, pause: float) -> None:
+        """Transactions that left the notifying to another may commit a little after it."""
+
+        def echo() -> None:
+            self._echo = None
+            self._listeners.wake(self._echoed)
+            if self._next_echo < _LAST_ECHO:
+                self._echo_in(2 * self._next_echo)
+            else:
+                self._echoed.clear()
+
+        self._next_echo = pause
+        if self._echo is None or self._echo.when() > asyncio.get_running_loop().time() + pause:
+            if self._echo is not None:
+                self._echo.cancel()
+            self._echo = asyncio.get_running_loop().call_later(pause, echo)

@@ -7,13 +7,14 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
 import aiosqlite
 
 from queuety_async.errors import SchemaError, StorageDown, WriteLocked
+from queuety_async.storage.drivers import NO_QUEUE
 from queuety_sqlite.checkpoints import Checkpoints, has_wal_reset_bug, sync_fully
 from queuety_sqlite.location import Location
 
@@ -148,6 +149,8 @@ def _take_write_lock(database: sqlite3.Connection) -> None:
     except sqlite3.OperationalError as error:
         if is_busy(error):
             error.add_note("A transaction that reads before it writes needs BEGIN IMMEDIATE.")
+        elif str(error).startswith("no such table"):
+            raise SchemaError(NO_QUEUE) from None
         raise
 
 
@@ -165,13 +168,3 @@ def translate(error: sqlite3.DatabaseError, location: Location) -> Exception:
     if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError | sqlite3.ProgrammingError):
         return ValueError(f"SQLite refused a value: {error}")
     return StorageDown(f"cannot use the SQLite database {location}: {error}")
-
-
-def finish[T](work: Awaitable[T]) -> T:
-    """Run a coroutine that never waits, as a procedure on the connection's own thread is."""
-    try:
-        next(work.__await__())
-    except StopIteration as done:
-        result: T = done.value
-        return result
-    raise RuntimeError("a procedure may await only its transaction")

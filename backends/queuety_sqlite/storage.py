@@ -12,19 +12,20 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
+from functools import partial
 from typing import Any
 
 import aiosqlite
 
 from queuety_async.errors import ConfigurationError, InvalidJob, InvalidState
 from queuety_async.settings import Settings
+from queuety_async.storage.drivers import async_driver, blocking_driver, finish, wrong_driver
 from queuety_async.storage.jobs import Admissions, Checkpoint, Claim, Exchanged, NewJob
-from queuety_async.storage.protocol import ANYTHING, Listener, Procedure, Turn
+from queuety_async.storage.protocol import ANYTHING, Access, Listener, Procedure, Turn
 from queuety_async.storage.toolkit import (
     OLDEST_WORKER_VERSION,
     check_no_old_workers,
-    driver_connection,
     read_migrations,
     split_statements,
 )
@@ -32,7 +33,6 @@ from queuety_sqlite.connection import (
     BEGIN_WRITE,
     LOCK_WAIT,
     Connection,
-    finish,
     is_busy,
     joining,
     on_its_thread,
@@ -49,6 +49,7 @@ from queuety_sqlite.wakeups import Wakeups
 
 _OLDEST_SQLITE = (3, 38)  # JSON functions built in
 _MIGRATION_WAIT = 600
+_DRIVERS = "aiosqlite's or sqlite3's"
 _LIVE_WORKERS = """
 select host, pid from queuety_workers, queuety_state where expires_at > ? + clock_shift"""
 _OLDEST_SUPPORTED = "select max(coalesce(oldest_supported, version)) from queuety_migrations"
@@ -161,22 +162,19 @@ class SqliteStorage:
                     pass
 
     async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
-        driver, _ = await driver_connection(connection)
+        driver, _ = await async_driver(connection)
         if not isinstance(driver, aiosqlite.Connection):
-            raise InvalidJob(
-                "the queue is in SQLite, so it needs a connection of aiosqlite's, or an async "
-                f"SQLAlchemy one over aiosqlite; this is {type(driver).__module__}."
-                f"{type(driver).__name__}"
-            )
+            raise wrong_driver("SQLite", _DRIVERS, driver)
         is_ours = driver is self._connections.get("handlers")
-
-        def run(database: sqlite3.Connection) -> T:
-            if not is_ours:
-                self._check_same_file(database)
-            with joining(database), closing(Session(database)) as session:
-                return finish(procedure(SqliteTransaction(session)))
-
+        run = partial(self._join, procedure=procedure, access=Access.WRITES, is_ours=is_ours)
         return await on_its_thread(driver, run)
+
+    def join_blocking[T](self, connection: Any, procedure: Procedure[T], access: Access) -> T:
+        driver, owners_care = blocking_driver(connection)
+        if not isinstance(driver, sqlite3.Connection):
+            raise wrong_driver("SQLite", _DRIVERS, driver)
+        with owners_care:
+            return self._join(driver, procedure, access, is_ours=False)
 
     @asynccontextmanager
     async def begin(self) -> AsyncIterator[Any]:
@@ -214,11 +212,21 @@ class SqliteStorage:
         self._wakeups.committed(topics)
         return result
 
-    def _check_same_file(self, database: sqlite3.Connection) -> None:
+    def _join[T](
+        self, database: sqlite3.Connection, procedure: Procedure[T], access: Access, is_ours: bool
+    ) -> T:
         with closing(Session(database)) as session:
-            attached = finish(session.fetch("pragma database_list"))
+            if not is_ours:
+                self._check_same_file(session)
+            with nullcontext() if access is Access.READS else joining(database):
+                return finish(procedure(SqliteTransaction(session)))
+
+    def _check_same_file(self, session: Session) -> None:
+        files = [file for _, _, file in session.rows("pragma database_list").fetchall() if file]
         ours = self._location.path
-        if ours is None or not any(file and ours.samefile(file) for _, _, file in attached):
+        if str(ours) not in files and not (
+            ours and ours.exists() and any(map(ours.samefile, files))
+        ):
             raise InvalidJob(f"this connection is not to {self._location}, which has the queue")
 
     async def _connection(self, role: str) -> Connection:

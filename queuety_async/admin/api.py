@@ -26,7 +26,7 @@ from queuety_async.runtime.deferred import Call, Deferred
 from queuety_async.schedules import saved
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.records import Alias, among
-from queuety_async.values import Duration
+from queuety_async.values import Duration, Key
 
 
 class Admin:
@@ -41,7 +41,7 @@ class Admin:
         status: JobStatus | str | None = None,
         queue: str | None = None,
         handler: str | None = None,
-        meta: Mapping[str, str] | None = None,
+        meta: Mapping[str, Key] | None = None,
         parent: int | None = None,
         limit: int = 50,
         before: int | None = None,

@@ -9,7 +9,17 @@ from queuety_async.limits.demands import UNFIT, Demand, is_snooze, read_holds, r
 from queuety_async.limits.names import describe
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Gate, Key, Lease, Link, OrderKey, Pause, among, at_least
+from queuety_async.storage.records import (
+    Gate,
+    Key,
+    Lease,
+    Link,
+    OrderKey,
+    Pause,
+    WorkflowRow,
+    among,
+    at_least,
+)
 from queuety_async.transitions.ordering import has_turn
 from queuety_async.transitions.worker_info import read_info, read_trouble
 
@@ -32,10 +42,12 @@ async def explain(tx: Transaction, job_id: int) -> str:
         return f"Job {job_id} {state} its attempt {stored.attempts}{why}."
     (job,) = await tx.find(JobState, among("id", [job_id]))
     reasons = [await _own_reason(tx, job, now, stuck), await _queue_reason(tx, job, leases)]
+    is_cancelled = await tx.find(WorkflowRow, among("id", [job_id]), at_least("cancel_at", 0))
+    cancelled = "is being cancelled, and " if is_cancelled else ""
     fair = "" if job.fair_key is None else f", under the fair key {job.fair_key!r}"
     ready = f"is ready, and waits for its turn on the queue {job.queue!r}{fair}"
     expiry = "" if job.expires_at is None else f"; it expires {_when(job.expires_at, now)}"
-    return f"Job {job_id} {', and '.join(filter(None, reasons)) or ready}{expiry}."
+    return f"Job {job_id} {cancelled}{', and '.join(filter(None, reasons)) or ready}{expiry}."
 
 
 async def _own_reason(tx: Transaction, job: JobState, now: float, stuck: set[int]) -> str | None:

@@ -47,7 +47,7 @@ def checked_query(
     status: str | None,
     queue: str | None,
     handler: str | None,
-    meta: Mapping[str, str] | None,
+    meta: Mapping[str, values.Key] | None,
     parent: int | None,
     limit: int,
     before: int | None,

@@ -184,9 +184,11 @@ class OutputEvent:
     #: Its place in the output that is being watched, from 1.
     number: int
     job_id: int
-    #: It rises whenever the job, or the step of a workflow, starts again and may repeat itself.
+    #: It rises whenever the job starts again and may repeat itself; a workflow does from `step` on.
     attempt: int
     value: Any
+    #: If the job is a workflow: the step that emitted it, or else the next one.
+    step: int | None
 
 
 class RetryCount(int):

@@ -42,5 +42,5 @@ async def next_events(database: Database, job_id: int, after: int) -> list[Outpu
         values = codec.decode(row.items)
         for number, value in enumerate(values, row.last_number - len(values) + 1):
             if number > after:
-                events.append(OutputEvent(number, row.job_id, row.attempt, value))
+                events.append(OutputEvent(number, row.job_id, row.attempt, value, row.step or None))
     return events

@@ -68,7 +68,7 @@ async def awaited_by(tx: Transaction, job: JobState) -> str | None:
             rows = sorted(await tx.find(Step, *latest), key=lambda row: row.slot)
             return f"waits for the first of {', '.join(map(_entry, rows))}"
         if flow.cancel_at == flow.steps - 1 and job.blockers:
-            return f"is being cancelled, and waits for {job.blockers:,} of its child jobs to end"
+            return f"waits for {job.blockers:,} of its child jobs to end"
         for step in await tx.find(Step, *latest, limit=1):
             until = step.until and _moment(step.until)
             if step.kind == StepKind.RUN_ALL and job.blockers:

@@ -71,6 +71,14 @@ def check_class(cls: type) -> None:
     # A worker reads every class in its process, so one that it cannot run must not come to exist.
     is_async(inspect.getattr_static(cls, "handle"))
     fixed_settings(cls)
+    if attributes.get("executor") is not None:
+        if _is_computed(attributes["executor"]):
+            raise InvalidJob(f"{cls.__name__}.executor must be the same for all its jobs")
+        if is_workflow(cls):
+            raise InvalidJob(
+                f"{cls.__name__} is a workflow, which cannot run in a child process: "
+                "give the executor to the jobs that it runs"
+            )
     budget = attributes.get("max_cost_units")
     if budget is not None and not is_workflow(cls):
         raise InvalidJob(f"{cls.__name__} has max_cost_units, so it must subclass Workflow")

@@ -4,12 +4,17 @@ import asyncio
 import inspect
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Protocol
 
 import anyio
 
 from queuety_async.codec.annotations import signature
 from queuety_async.errors import InvalidJob
+
+#: Entered in its thread round each plain function. They are for state that a framework keeps
+#: for each thread of the process, as Django does its connections.
+THREAD_HOOKS: list[Callable[[], AbstractContextManager[object]]] = []
 
 
 class ThreadOwner(Protocol):
@@ -60,7 +65,7 @@ async def in_thread(
         try:
             if job is not None:
                 job.threads += 1
-            return function(*arguments), None
+            return call_here(function, *arguments), None
         except BaseException as error:  # SystemExit in a task of its own would end the loop
             return None, error
         finally:
@@ -78,3 +83,12 @@ async def in_thread(
     if error is not None:
         raise error
     return await result if inspect.isawaitable(result) else result
+
+
+def call_here(function: Callable[..., Any], *arguments: object) -> Any:
+    if not THREAD_HOOKS:
+        return function(*arguments)
+    with ExitStack() as hooks:
+        for hook in THREAD_HOOKS:
+            hooks.enter_context(hook())
+        return function(*arguments)

@@ -2,7 +2,7 @@
 
 from queuety_async import values
 from queuety_async.errors import QueuetyError
-from queuety_async.values import Duration
+from queuety_async.values import Duration, Key
 
 
 class Snooze(QueuetyError):
@@ -11,9 +11,9 @@ class Snooze(QueuetyError):
     With `key`, every job whose rate limit has that key is held for as long.
     """
 
-    def __init__(self, duration: Duration, key: str | None = None) -> None:
+    def __init__(self, duration: Duration, key: Key | None = None) -> None:
         self.duration = values.seconds("the duration of Snooze", duration)
-        self.key = None if key is None else values.name("the key of Snooze", key)
+        self.key = None if key is None else values.key("the key of Snooze", key)
         super().__init__(self.duration)
 
 

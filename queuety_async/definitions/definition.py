@@ -21,7 +21,7 @@ from queuety_async.definitions.calling import (
 from queuety_async.definitions.catalog import JOB_CLASSES
 from queuety_async.definitions.layers import Layer, checked_middleware
 from queuety_async.definitions.naming import handler_name
-from queuety_async.definitions.options import LIMIT_SETTINGS, Options, from_config
+from queuety_async.definitions.options import LIMIT_SETTINGS, THREAD, Options, from_config
 from queuety_async.definitions.payloads import Fields, dump_dict
 from queuety_async.definitions.policy import Tries
 from queuety_async.definitions.results import Results, class_result, function_result
@@ -41,6 +41,7 @@ class Definition(ABC):
     """The code behind a handler's name."""
 
     name: str
+    source: Any  # the class, function or object that it was made from
     results: Results
     fixed: Options  # the settings that are the same for all its jobs
     tries: Tries | None  # None if a property decides
@@ -58,7 +59,21 @@ class Definition(ABC):
     def handle(self, job: Invocation) -> Awaitable[Any]: ...
 
     @abstractmethod
+    def bound(self, job: Invocation) -> Callable[[], Any]:
+        """Return the call that `handle` makes, for a caller that has a thread to itself."""
+
+    @abstractmethod
     def failed_hook(self, payload: str) -> Callable[[BaseException], object]: ...
+
+    @cached_property
+    def is_indirect(self) -> bool:
+        """Whether a worker does more to run it than call `handle`."""
+        return self.is_workflow or self.fixed.executor is not None
+
+    @property
+    def pool(self) -> str | None:
+        """The kind of pool that its jobs each take a place in."""
+        return self.fixed.executor or (THREAD if self.threaded else None)
 
     def declared(self, instance: Any) -> tuple[Options, Tries]:
         assert self.tries is not None
@@ -70,7 +85,7 @@ class Definition(ABC):
 
 class ClassDefinition(Definition):
     def __init__(self, cls: type[Any]) -> None:
-        self.cls = cls
+        self.cls = self.source = cls
         self.results = Results(partial(class_result, cls))
         self._name, self._named_at = "", -1
         self.fixed = attributes.fixed_settings(cls)
@@ -117,6 +132,9 @@ class ClassDefinition(Definition):
     def handle(self, job: Invocation) -> Awaitable[Any]:
         handle: Callable[[], Awaitable[Any]] = job.instance.handle
         return in_thread(job, handle) if self.threaded else handle()
+
+    def bound(self, job: Invocation) -> Callable[[], Any]:
+        return partial(job.instance.handle)
 
     def failed_hook(self, payload: str) -> Callable[[BaseException], object]:
         hook: Callable[[BaseException], object] = self.load(payload).failed
@@ -172,6 +190,9 @@ class HandlerDefinition(Definition):
             self._function if self._is_function else job.instance.handle
         )
         return in_thread(job, handle, job.payload) if self.threaded else handle(job.payload)
+
+    def bound(self, job: Invocation) -> Callable[[], Any]:
+        return partial(self._function if self._is_function else job.instance.handle, job.payload)
 
     def failed_hook(self, payload: str) -> Callable[[BaseException], object]:
         return partial(self._instance().failed, codec.decode(payload))

@@ -14,6 +14,7 @@ DEFAULT_QUEUE = "default"
 DEFAULT_ATTEMPTS = 3
 
 DEBOUNCE, COLLECT, PURGED = "debounce", "collect", "purged"
+PROCESS, THREAD = "process", "thread"
 
 
 class Priority(IntEnum):
@@ -77,6 +78,7 @@ class Options(msgspec.Struct, omit_defaults=True, gc=False):
     concurrency_group: str | None = None
     concurrency_limit: int | None = None
     cost_units: int | None = None
+    executor: str | None = None
     # Only a producer reads those from here on. They decide where the job's row waits.
     fair_key: str | None = None
     order_key: str | None = None
@@ -139,7 +141,7 @@ def rate_limit(what: str, value: object) -> Rate:
     return Rate(
         values.count(f"the max of {what}", given.max),
         values.positive_seconds(f"the window of {what}", given.window),
-        None if given.key is None else values.name(f"the key of {what}", given.key),
+        None if given.key is None else values.key(f"the key of {what}", given.key),
         values.units(f"the units of {what}", given.units),
     )
 
@@ -150,6 +152,12 @@ def on_burial(what: str, value: object) -> str:
     return str(value)
 
 
+def executor(what: str, value: object) -> str:
+    if value != PROCESS:
+        raise InvalidJob(f"{what} must be 'process' or None, not {values.brief(value)}")
+    return PROCESS
+
+
 CHECKS: dict[str, Callable[[str, object], Any]] = {
     "queue": values.queue_name,
     "priority": lambda what, value: Priority.of(value, what).value,
@@ -157,9 +165,10 @@ CHECKS: dict[str, Callable[[str, object], Any]] = {
     "backoff": backoffs.checked,
     "timeout": values.positive_seconds,
     "rate_limit": rate_limit,
-    "concurrency_group": values.name,
+    "concurrency_group": values.key,
     "concurrency_limit": values.count,
     "cost_units": values.units,
+    "executor": executor,
     "fair_key": values.key,
     "order_key": values.key,
     "on_burial": on_burial,

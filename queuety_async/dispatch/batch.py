@@ -16,13 +16,14 @@ from queuety_async.dispatch.pending import (
     hooked,
     option,
 )
-from queuety_async.dispatch.sending import send_many
+from queuety_async.dispatch.sending import Dispatch, send_many
 from queuety_async.errors import InvalidJob
 from queuety_async.inserts.enqueue import CHUNK_JOBS
 from queuety_async.inserts.request import JobRequest, request_by_name, request_for
 from queuety_async.runtime import Runtime
 from queuety_async.runtime.context import current_runtime
 from queuety_async.runtime.deferred import Deferred
+from queuety_async.values import Key
 
 
 class JobLike(Protocol):
@@ -70,9 +71,7 @@ def _request_from_dict(registry: Registry, item: Mapping[Any, Any]) -> JobReques
     return request
 
 
-class _Several[T](Deferred[T]):
-    _connection: Any = None
-
+class _Several[T](Dispatch[T]):
     def __init__(self, items: Iterable[Item], runtime: Runtime | None = None) -> None:
         self.runtime = runtime
         if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
@@ -86,7 +85,7 @@ class _Several[T](Deferred[T]):
     @option
     def using(self, connection: object) -> Self:
         """Store them in this connection's or session's transaction, which the caller commits."""
-        self._connection = checked_connection(connection)
+        self.connection = checked_connection(connection)
         return self
 
     async def _send(self) -> list[int]:
@@ -98,7 +97,7 @@ class _Several[T](Deferred[T]):
                 if runtime.dispatch_hooks:
                     requests = (hooked(runtime, request, hooks) for request in requests)
                 listed = 0 < len(at_hand) < CHUNK_JOBS
-                return await send_many(runtime, requests, self._connection, listed=listed)
+                return await send_many(runtime, requests, self.connection, listed=listed)
         except BaseException:
             for item in at_hand:
                 if isinstance(item, PendingJob):
@@ -138,7 +137,7 @@ class Chain(_Several[int]):
         return self
 
     @option
-    def with_meta(self, /, **labels: str) -> Self:
+    def with_meta(self, /, **labels: Key) -> Self:
         """Label every link."""
         self._meta = (self._meta or {}) | checked_meta(labels)
         return self

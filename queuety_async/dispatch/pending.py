@@ -1,6 +1,6 @@
 """A job on its way: options are set on it, and awaiting it stores it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from functools import wraps
@@ -17,18 +17,16 @@ from queuety_async.definitions.options import (
     KeyRule,
     Priority,
 )
-from queuety_async.dispatch.sending import send
+from queuety_async.dispatch.sending import Dispatch, send
 from queuety_async.errors import InvalidJob, InvalidState
 from queuety_async.inserts.request import JobRequest
 from queuety_async.runtime import Runtime
 from queuety_async.runtime.context import CURRENT_JOB, current_runtime
 from queuety_async.runtime.deferred import Deferred
-from queuety_async.values import Duration
+from queuety_async.values import Duration, Key
 
 MAX_META_VALUE = 4096
 MAX_JOB_ID = 2**63 - 1
-
-type Key = str | int | UUID
 
 _UNTIL = ("finished", "started", PURGED)
 
@@ -49,24 +47,25 @@ def option[Builder: Deferred[Any], **P](
     return checked
 
 
-def checked_meta(labels: dict[str, str]) -> dict[str, str]:
-    for key, value in labels.items():
-        values.name("a meta key", key)
-        if not isinstance(value, str) or values.printable(value, MAX_META_VALUE) != value:
+def checked_meta(labels: Mapping[Any, Key]) -> dict[str, str]:
+    checked = {}
+    for key, given in labels.items():
+        value = given if isinstance(given, str) else values.key(f"meta {key!r}", given)
+        if values.printable(value, MAX_META_VALUE) != value:
             raise InvalidJob(
                 f"meta {key!r} must be a printable string of at most {MAX_META_VALUE} characters, "
                 f"not {values.brief(value)}"
             )
-    return labels
+        checked[values.key("a meta key", key)] = value
+    return checked
 
 
-class PendingJob[Id = int, Of = Any](Deferred[Id]):
+class PendingJob[Id = int, Of = Any](Dispatch[Id]):
     """A job that is not stored yet. Chain options onto it, then await it for its id.
 
     `Of` is the job's class, from which type checkers learn what a workflow's `run` gives.
     """
 
-    connection: Any = None
     _skipped = False
 
     def __init__(self, request: JobRequest | None, runtime: Runtime | None = None) -> None:
@@ -130,7 +129,7 @@ class PendingJob[Id = int, Of = Any](Deferred[Id]):
         return self
 
     @option
-    def with_meta(self, /, **labels: str) -> Self:
+    def with_meta(self, /, **labels: Key) -> Self:
         """Label it, and every job that is dispatched from it."""
         self._request.meta = (self._request.meta or {}) | checked_meta(labels)
         return self
@@ -207,7 +206,7 @@ class PendingJob[Id = int, Of = Any](Deferred[Id]):
 
     @option
     def rate_limit(
-        self, max: int, window: Duration, key: str | None = None, units: int = 1
+        self, max: int, window: Duration, key: Key | None = None, units: int = 1
     ) -> Self:
         """Take `units` at each start, of `max` in any `window` for this handler or for `key`."""
         self._request.stored_options().rate_limit = options.rate_limit(
@@ -216,10 +215,10 @@ class PendingJob[Id = int, Of = Any](Deferred[Id]):
         return self
 
     @option
-    def concurrency_group(self, name: str, limit: int | None = None) -> Self:
+    def concurrency_group(self, name: Key, limit: int | None = None) -> Self:
         """Run at most `limit` jobs of this group at once, across all workers."""
         asked = self._request.stored_options()
-        asked.concurrency_group = values.name("concurrency_group", name)
+        asked.concurrency_group = values.key("concurrency_group", name)
         if limit is not None:
             asked.concurrency_limit = values.count("the limit of concurrency_group", limit)
         return self

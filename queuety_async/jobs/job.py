@@ -17,7 +17,7 @@ class Job[Result = Any]:
 
     Settings are class attributes or properties: `queue`, `priority`, `tries`, `backoff`,
     `timeout`, `rate_limit`, `concurrency_group`, `concurrency_limit`, `cost_units`, `fair_key`,
-    `order_key`, `on_burial` and `expires_after`.
+    `order_key`, `on_burial`, `expires_after` and `executor`.
     """
 
     __slots__ = ()
@@ -30,7 +30,7 @@ class Job[Result = Any]:
     # No declaration lets type checkers accept both an attribute and a property in a subclass.
     if not TYPE_CHECKING:
         queue = priority = tries = backoff = timeout = None
-        rate_limit = concurrency_group = concurrency_limit = cost_units = None
+        rate_limit = concurrency_group = concurrency_limit = cost_units = executor = None
         fair_key = order_key = on_burial = expires_after = None
 
     def __init_subclass__(cls, **keywords: Any) -> None:

@@ -93,7 +93,7 @@ class RunningJob(JobContext):
                 raise InvalidJob(f"progress takes numbers from 0 up, not {values.brief(number)}")
         text = None if message is None else values.printable(str(message), 1000)
         report = ProgressReport(self.id, float(done), None if total is None else float(total), text)
-        if not self.id or self._is_repeating:
+        if not self.is_claimed or self._is_repeating:
             return Nothing()
         job = self._current
         return Call(self.runtime, lambda database: job._record_progress(database, report))
@@ -107,22 +107,23 @@ class RunningJob(JobContext):
         job = self._current
         return Call(self.runtime, lambda database: job._record_output(encoded))
 
-    def charge(self, units: int, key: str | None = None) -> Deferred[None]:
+    def charge(self, units: int, key: values.Key | None = None) -> Deferred[None]:
         """Replace this attempt's estimate with what it has really used, be that more or less.
 
         With `key`, that is of the rates with this key; without, of the workflow budgets above it.
         """
         units = values.units("the units of charge()", units)
+        name = None if key is None else values.key("the key of charge()", key)
         if (job := self._current).in_workflow:
             raise InvalidState("a workflow is replayed, so it cannot charge(): do that in a step")
         if not self.is_claimed:
             return Nothing()
-        if key is not None and not rates_of(self.policy.demands, key):
+        if name is not None and not rates_of(self.policy.demands, name):
             raise InvalidJob(f"charge(key={values.brief(key)}): this job has no rate with that key")
         if self.connection is not None:  # its transaction may hold locks that a charge needs
-            self._unwritten_charges += ((units, key),)
+            self._unwritten_charges += ((units, name),)
             return Nothing()
-        return Call(self.runtime, lambda database: job._record_charge(database, units, key))
+        return Call(self.runtime, lambda database: job._record_charge(database, units, name))
 
     @asynccontextmanager
     async def transaction(self, session: Any = None) -> AsyncIterator[Any]:

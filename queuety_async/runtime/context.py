@@ -1,12 +1,14 @@
 """Which job, and so which app, the calling code belongs to."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 from queuety_async import codec
 from queuety_async.definitions.options import read_options
 from queuety_async.errors import InvalidState
-from queuety_async.runtime.runtime import OPEN_RUNTIMES, Runtime
+from queuety_async.inserts.draft import Draft
+from queuety_async.runtime.runtime import ALL_RUNTIMES, OPEN_RUNTIMES, Runtime
 from queuety_async.storage.jobs import ClaimedJob
 
 
@@ -20,6 +22,7 @@ class JobContext:
     in_workflow = False  # its code is replayed
     in_step = False  # it is a workflow, in a function that it has called by `step()`
     has_budget = False
+    store_in_worker: Callable[[list[Draft]], list[int]] | None = None  # from a child process
     caller_id: int | None = None  # of the job that runs this one by `dispatch_sync`
 
     def __init__(self, runtime: Runtime, row: ClaimedJob, state: Any) -> None:
@@ -47,17 +50,25 @@ class JobContext:
 CURRENT_JOB: ContextVar[JobContext | None] = ContextVar("queuety_job", default=None)
 
 
-def current_runtime() -> Runtime:
+def current_runtime(*, may_be_closed: bool = False) -> Runtime:
     if (job := CURRENT_JOB.get()) is not None:
         return job.runtime
     if len(known := tuple(OPEN_RUNTIMES)) == 1:
         return known[0]
     candidates = [runtime for runtime in known if runtime.is_open]
-    candidates = [runtime for runtime in candidates if runtime.is_default] or candidates
+    candidates = (
+        [runtime for runtime in candidates if runtime.is_default]
+        or [runtime for runtime in candidates if runtime.framework is None]
+        or [runtime for runtime in ALL_RUNTIMES if runtime.framework is not None]
+    )
+    if not candidates and may_be_closed:
+        candidates = [runtime for runtime in ALL_RUNTIMES if runtime.settings.database_url]
     if len(candidates) == 1:
         return candidates[0]
     if candidates:
-        raise InvalidState("several apps are open: say which, as in `app.dispatch(SendEmail(...))`")
+        raise InvalidState(
+            "several apps are open, or none is: say which, as in `app.dispatch(SendEmail(...))`"
+        )
     raise InvalidState(
         "no app is open: dispatch inside `async with app:`, or `with app:` in sync code, "
         "or give your web framework `app.lifespan()`"

@@ -9,7 +9,7 @@ from typing import Any
 from queuety_async.errors import InvalidState
 from queuety_async.runtime.context import current_runtime
 from queuety_async.runtime.database import Database
-from queuety_async.runtime.runtime import Runtime
+from queuety_async.runtime.runtime import Runtime, check_may_block
 
 
 class Deferred[T](Coroutine[Any, Any, T]):
@@ -98,6 +98,24 @@ class Call[T](Deferred[T]):
 
     def _perform(self) -> Awaitable[T]:
         return self.runtime.call(self._work)
+
+
+class OnAnyLoop[T](Deferred[T]):
+    """Work that opens the app for itself, so `blocking()` can give it a loop of its own."""
+
+    def __init__(self, work: Callable[[], Awaitable[T]]) -> None:
+        self._work = work
+
+    def __repr__(self) -> str:
+        return f"{self._work.__qualname__.partition('.<')[0]}()"
+
+    def blocking(self) -> T:
+        self._used = True
+        check_may_block()
+        return asyncio.run(self._once())
+
+    def _perform(self) -> Awaitable[T]:
+        return self._work()
 
 
 class Nothing(Deferred[None]):

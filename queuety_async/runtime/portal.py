@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
 from functools import partial
@@ -10,6 +11,8 @@ from functools import partial
 from queuety_async.storage.loop_thread import LoopThread, wait_for
 
 _FORK_PATIENCE = 5
+# Postgres waits five seconds for others to leave a database that is to be dropped, as a test's is.
+_LINGER = 2.0
 
 
 class Portal:
@@ -23,6 +26,10 @@ class Portal:
         self._opened = opened
         self._open: ExitStack | None = None
         self._calls = 0
+        self._borrowers = 0
+        self._is_lent = False
+        self._given_back_at = 0.0
+        self._closing: threading.Timer | None = None
         self._conditions: dict[int, threading.Condition] = {}
 
     @property
@@ -44,6 +51,35 @@ class Portal:
             if not self.entered:
                 _ENTERED.discard(self)
                 self._stop()
+
+    def borrow(self) -> None:
+        """Open it for one call. It closes again once nobody has used it for a moment."""
+        with self._changing:
+            if not self._is_lent:
+                self.enter()
+            self._is_lent = True
+            self._borrowers += 1
+
+    def give_back(self) -> None:
+        with self._changing:
+            self._borrowers -= 1
+            self._given_back_at = time.monotonic()
+            if self._closing is None or not self._closing.is_alive():
+                self._close_when_idle()
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        self.borrow()
+        try:
+            yield
+        finally:
+            self.give_back()
+
+    def close_if_unused(self) -> None:
+        with self._changing:
+            if self._is_lent and not self._borrowers:
+                self._is_lent = False
+                self.exit()
 
     def revive(self) -> None:
         if self.entered and self._open is None:
@@ -69,9 +105,18 @@ class Portal:
 
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
-            self._conditions, self._calls = {}, 0
+            self._conditions, self._calls, self._borrowers = {}, 0, 0
         else:
             self._changing.release()
+
+    def _close_when_idle(self) -> None:
+        with self._changing:
+            self._closing = None
+            if (left := self._given_back_at + _LINGER - time.monotonic()) <= 0:
+                return self.close_if_unused()
+            self._closing = threading.Timer(left, self._close_when_idle)
+            self._closing.daemon = True
+            self._closing.start()
 
     def _start(self) -> None:
         if self._open is None:

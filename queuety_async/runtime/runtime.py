@@ -4,8 +4,11 @@ import asyncio
 import inspect
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+from weakref import WeakSet
 
 import anyio
 from msgspec.structs import astuple
@@ -17,13 +20,14 @@ from queuety_async.definitions.options import NO_OPTIONS, POLICY_FIELDS, Options
 from queuety_async.definitions.policy import Policy, Tries, resolve
 from queuety_async.definitions.registry import Registry
 from queuety_async.definitions.schedule import Schedule
-from queuety_async.errors import ConfigurationError, InvalidState
+from queuety_async.errors import ConfigurationError, InvalidJob, InvalidState
 from queuety_async.runtime.database import Database
 from queuety_async.runtime.portal import Portal
 from queuety_async.settings import Settings
 from queuety_async.storage.backends import ensure_schema, storage_for
+from queuety_async.storage.drivers import is_blocking
 from queuety_async.storage.loop_thread import wait_for
-from queuety_async.storage.protocol import Procedure, Storage
+from queuety_async.storage.protocol import Access, Procedure, Storage
 
 Resources = Callable[[], AbstractAsyncContextManager[Any]]
 
@@ -31,6 +35,26 @@ _UNKNOWN_CODE = (Options(), Tries(None, False))
 _MAX_CACHED_POLICIES = 10_000
 _LOOP_PATIENCE = 1.0
 OPEN_RUNTIMES: set[Runtime] = set()
+ALL_RUNTIMES: WeakSet[Runtime] = WeakSet()
+
+
+class Framework(Protocol):
+    """A web framework that owns the database. Its app dispatches and opens without being asked."""
+
+    connection: Any  # a sync one: that of whichever thread uses it
+
+    threads: int  # each has a connection, so a worker runs no more plain functions at once
+
+    def discover(self) -> None:
+        """Import the modules that have jobs."""
+
+    def database_url(self) -> str:
+        """It changes when tests begin."""
+
+    def in_thread[T](self, call: Callable[[], T]) -> Awaitable[T]: ...
+
+    def child_set_up(self) -> Callable[[], None]:
+        """Return what a child process must call first. It is pickled."""
 
 
 class Runtime:
@@ -52,6 +76,12 @@ class Runtime:
         self.databases: dict[asyncio.AbstractEventLoop, Database] = {}
         self._opening: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
         self._policies: dict[object, Policy] = {}
+        self.framework: Framework | None = None
+        self._frameworks_url: str | None = None
+        self._unopened: tuple[Settings, Storage] | None = None
+        # What a child process finds its own copy of the app by.
+        self.identity = settings.database_url, settings.schema
+        ALL_RUNTIMES.add(self)
 
     @property
     def is_open(self) -> bool:
@@ -116,6 +146,15 @@ class Runtime:
 
     async def call[T](self, work: Callable[[Database], Awaitable[T]]) -> T:
         """Do some work on the event loop that has the database open."""
+        if self.framework is None or asyncio.get_running_loop() in self.databases:
+            return await self._call(work)
+        await asyncio.to_thread(self.portal.borrow)
+        try:
+            return await self._call(work)
+        finally:
+            self.portal.give_back()
+
+    async def _call[T](self, work: Callable[[Database], Awaitable[T]]) -> T:
         database = self.database
         if database.loop is asyncio.get_running_loop():
             return await work(database)
@@ -129,9 +168,8 @@ class Runtime:
             answer.cancel()
 
     def blocking[T](self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        if asyncio._get_running_loop() is not None:
-            raise InvalidState("blocking() would stall this event loop: use `await` here")
-        with self.portal.calling():
+        check_may_block()
+        with self.portal.borrowed() if self.framework else nullcontext(), self.portal.calling():
             loop = self.database.loop
             there = asyncio.run_coroutine_threadsafe(work(), loop)
             try:
@@ -139,11 +177,36 @@ class Runtime:
             finally:
                 there.cancel()
 
-    async def transact[T](self, connection: Any, procedure: Procedure[T]) -> T:
+    async def transact[T](
+        self, connection: Any, procedure: Procedure[T], access: Access = Access.WRITES
+    ) -> T:
         """Run a procedure in the caller's transaction, if there is one, or else in its own."""
-        if connection is not None:
+        if connection is None:
+            return await self.call(lambda database: database.write(procedure))
+        if not is_blocking(connection):
             return await self.database.join(connection, procedure)
-        return await self.call(lambda database: database.write(procedure))
+        join = partial(self.join_blocking, connection, procedure, access)
+        if asyncio._get_running_loop() is None:
+            return join()
+        if self.framework is not None and connection is self.framework.connection:
+            return await self.framework.in_thread(join)
+        raise InvalidJob(
+            "a sync connection would stall this event loop: pass an async one, "
+            "or call .blocking() from a thread"
+        )
+
+    def join_blocking[T](self, connection: Any, procedure: Procedure[T], access: Access) -> T:
+        """It needs no connection of ours, so the app may be closed."""
+        for database in filter(_usable, tuple(self.databases.values())):
+            return database.storage.join_blocking(connection, procedure, access)
+        self.follow_framework()
+        if self._unopened is None or self._unopened[0] is not self.settings:
+            self._unopened = self.settings, self.make_storage(self.settings)
+        return self._unopened[1].join_blocking(connection, procedure, access)
+
+    def follow_framework(self) -> None:
+        if self.framework and (url := self.framework.database_url()) != self._frameworks_url:
+            self.settings, self._frameworks_url = replace(self.settings, database_url=url), url
 
     def declared(self, definition: Definition | None, instance: Any) -> tuple[Options, Tries]:
         return _UNKNOWN_CODE if definition is None else definition.declared(instance)
@@ -181,6 +244,7 @@ class Runtime:
         return Database(storage)
 
     def _storage(self) -> Storage:
+        self.follow_framework()
         other = next(filter(_usable, tuple(self.databases.values())), None)
         return self.make_storage(self.settings) if other is None else other.storage.sibling()
 
@@ -194,6 +258,11 @@ def _checked_resources(resources: Resources | None) -> Resources | None:
             "decorated with @asynccontextmanager; pass it uncalled"
         )
     return resources
+
+
+def check_may_block() -> None:
+    if asyncio._get_running_loop() is not None:
+        raise InvalidState("blocking() would stall this event loop: use `await` here")
 
 
 def _check_running(loop: asyncio.AbstractEventLoop) -> None:

@@ -48,6 +48,14 @@ class Turn(IntEnum):
     TALLIES = 6
 
 
+class Access(IntEnum):
+    """What a procedure does on an application's connection that may be in no transaction."""
+
+    READS = 1
+    INSERTS_ONCE = 2  # its only call is one `insert`
+    WRITES = 3
+
+
 class Records(Protocol):
     """The clock, and the records of `storage.records`."""
 
@@ -278,6 +286,9 @@ class Storage(Protocol):
 
     async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
         """Run a procedure in a transaction of the caller's, and leave that open."""
+
+    def join_blocking[T](self, connection: Any, procedure: Procedure[T], access: Access) -> T:
+        """`join` for a sync connection, on the caller's thread. The app may not be open."""
 
     def begin(self) -> AbstractAsyncContextManager[Any]:
         """A driver's connection for a handler, in a transaction that commits on a clean exit."""

@@ -290,6 +290,8 @@ class WorkflowRow(Record):
     failed_step: int | None = None  # the step whose error buried it
     rewinds: int = 0
     cancel_at: int | None = None  # the step at which a graceful cancel is raised
+    # When the attempt started that asked for its latest wait. Any later one has seen the answer.
+    asked_in: float | None = None
 
 
 class Step(Record):
@@ -365,3 +367,4 @@ class Output(Record):
     job_id: int
     attempt: int
     items: str  # a JSON array
+    step: int = 0

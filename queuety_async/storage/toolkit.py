@@ -52,17 +52,6 @@ def shared_columns(jobs: Sequence[NewJob]) -> tuple[str, str, int, int] | None:
     return shared
 
 
-async def driver_connection(connection: Any) -> tuple[Any, Any]:
-    """The driver's connection, and SQLAlchemy's `AsyncConnection` if it came wrapped in one."""
-    if hasattr(connection, "sync_session") or hasattr(connection, "session_factory"):
-        connection = await connection.connection()
-    if hasattr(connection, "get_raw_connection"):
-        if not connection.in_transaction():
-            await connection.begin()  # or its commit() would think that there is nothing to do
-        return (await connection.get_raw_connection()).driver_connection, connection
-    return connection, None
-
-
 class Listeners:
     """The listeners in this process."""
 

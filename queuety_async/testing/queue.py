@@ -1,21 +1,14 @@
 """`app.testing()`: the real engine on an empty database in memory."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from queuety_async import codec, values
 from queuety_async.definitions.definition import ClassDefinition, define_class
-from queuety_async.errors import InvalidJob, InvalidState
+from queuety_async.errors import InvalidJob
 from queuety_async.jobs.job import Job
 from queuety_async.runtime import Runtime
-from queuety_async.runtime.portal import Portal
-from queuety_async.schedules.schedule import register
-from queuety_async.storage.backends import storage_for
-from queuety_async.storage.jobs import StoredJob
-from queuety_async.testing.recording import RecordingStorage
+from queuety_async.runtime.deferred import Call, Deferred
+from queuety_async.testing.recording import Recording
 from queuety_async.transitions.worker_info import ALL_QUEUES
 from queuety_async.values import Duration
 from queuety_async.worker.worker import Queues, Worker, checked_info
@@ -39,7 +32,7 @@ class TestQueue:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._jobs: dict[int, StoredJob] = {}
+        self._recording = Recording()
 
     @property
     def state(self) -> Any:
@@ -53,16 +46,20 @@ class TestQueue:
     @property
     def dispatched(self) -> list[Dispatched]:
         """Every job so far, run or not, oldest first: its id, handler, queue and payload."""
-        jobs = sorted(self._jobs.values(), key=lambda job: job.id)
+        seen, undone = self._recording.seen, self._recording.rolled_back
+        jobs = [seen[job_id] for job_id in sorted(seen.keys() - undone)]
         return [Dispatched(j.id, j.handler, j.queue, codec.decode(j.payload)) for j in jobs]
 
-    async def advance(self, duration: Duration) -> None:
+    def advance(self, duration: Duration) -> Deferred[None]:
         """Move the queue's clock. Call `flush` to run what has fallen due."""
         seconds = values.seconds("advance()", duration)
-        await self._runtime.call(lambda database: database.storage.advance(seconds))
+        return Call(self._runtime, lambda database: database.storage.advance(seconds))
 
-    async def flush(self, queues: Queues = None, *, raise_errors: bool = True) -> int:
+    def flush(self, queues: Queues = None, *, raise_errors: bool = True) -> Deferred[int]:
         """Run what is due and give the number of attempts; then raise the first handler's error."""
+        return Call(self._runtime, lambda database: self._flush(queues, raise_errors))
+
+    async def _flush(self, queues: Queues, raise_errors: bool) -> int:
         errors: list[BaseException] = []
         info = checked_info(ALL_QUEUES if queues is None else queues, 100, None)
         attempts = await Worker(self._runtime, info).flush(on_error=errors.append)
@@ -93,7 +90,7 @@ class TestQueue:
     def assert_nothing_dispatched(self) -> None:
         """That no job at all was dispatched."""
         __tracebackhide__ = True
-        if self._jobs:
+        if self.dispatched:
             raise AssertionError(f"expected no job to be dispatched. {self._listing()}")
 
     def _expectation(self, job: object, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -138,32 +135,3 @@ def _alike(expected: object, found: object) -> bool:
 def _call(handler: str, fields: dict[str, Any]) -> str:
     arguments = (f"{name}={values.printable(repr(value), 200)}" for name, value in fields.items())
     return f"{handler}({', '.join(arguments)})"
-
-
-@asynccontextmanager
-async def open_test_queue(runtime: Runtime, state: object) -> AsyncIterator[TestQueue]:
-    if runtime.make_storage is not storage_for:
-        raise InvalidState("this app is already inside app.testing()")
-    queue = TestQueue(runtime)
-    stand_ins = {
-        "settings": replace(runtime.settings, database_url="sqlite:///:memory:", auto_migrate=True),
-        "make_storage": lambda settings: RecordingStorage(storage_for(settings), queue._jobs),
-        "databases": {},
-        "resources": lambda: nullcontext(runtime.inline_state),
-        "inline_state": state,
-        "embeds_workers": False,
-        "is_default": True,
-    }
-    async with AsyncExitStack() as exits:
-        exits.callback(runtime.update_registration)
-        for name, stand_in in stand_ins.items():
-            exits.callback(setattr, runtime, name, getattr(runtime, name))
-            setattr(runtime, name, stand_in)
-        # Other threads use the loop that opened the app first. That must not be the test's,
-        # which a sync test client blocks while the endpoint that it called dispatches.
-        portal = Portal(runtime.opened)
-        portal.enter()
-        exits.callback(portal.exit)
-        database = await exits.enter_async_context(runtime.opened())
-        await database.write(partial(register, schedules=runtime.schedules))
-        yield queue

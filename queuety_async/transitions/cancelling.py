@@ -71,18 +71,20 @@ async def gracefully_cancelled(unit: UnitOfWork, ids: Collection[int]) -> set[in
 
 
 async def _raise_at_its_step(unit: UnitOfWork, job: JobState, flow: WorkflowRow) -> None:
-    # So that its end is seen, even if it takes no more steps, and its next waking reads its row.
-    job.watched = job.gated = True
+    job.watched = True  # so that its end is seen, even if it takes no more steps
+    job.attempts = int(job.status == JobStatus.PROCESSING)  # compensating has all the tries
     if job.need == RACING or (job.blockers and job.stage == Stage.WAITING):
         flow.cancel_at, unit.cancelled_waiters[job.id] = flow.steps - 1, 0
         if job.need == RACING:
             await _end_timers(unit, job, await latest_step(unit, job.id))
         return
     is_waiting = job.stage in (Stage.WAITING, Stage.SCHEDULED) and not job.blockers
-    rows = await latest_step(unit, job.id, limit=1) if is_waiting else []
-    if rows and rows[0].status is None and (rows[0].until is None or unit.now < rows[0].until):
+    if job.started_at == flow.asked_in:  # its wait may be over, but it has not woken
         flow.cancel_at = flow.steps - 1
-        return await _end_timers(unit, job, rows)
+        if is_waiting:
+            rows = await latest_step(unit, job.id, limit=1)
+            await _end_timers(unit, job, [row for row in rows if row.status is None])
+        return
     # It is between steps, or in one of its own. The marker keeps that one from being recorded.
     flow.cancel_at, flow.steps, flow.fan_out = flow.steps, flow.steps + 1, 0
     marker = Step(job.id, flow.cancel_at, 0, StepKind.CANCEL.value, "", status=_CANCELLED)

@@ -25,7 +25,7 @@ class Emitted(Struct):
     ancestors: Sequence[int]
     writer: int
     number: int
-    step: int  # of a workflow: the first that is not recorded
+    step: int  # of a workflow: the first that is not recorded, counted from 1
     attempt: int
     values: Sequence[str]
 
@@ -56,16 +56,15 @@ async def _append(tx: Transaction, batches: Sequence[Emitted]) -> None:
         is_stored = own.writer == batch.writer and own.batch >= batch.number
         if is_stored or job is None or (job.worker_id, job.token) != batch.claim:
             continue
-        if own.step != batch.step:
-            own.attempt = batch.attempt
-        elif own.writer != batch.writer:  # a snooze or a stop uses no attempt, but repeats output
-            own.attempt = max(batch.attempt, own.attempt + 1)
+        # A snooze, a stop or a retry from an earlier step uses no attempt, but repeats output.
+        repeats = own.writer != batch.writer and batch.step <= own.step
+        own.attempt = max(batch.attempt, own.attempt + repeats)
         own.writer, own.batch, own.step = batch.writer, batch.number, batch.step
         items = f"[{','.join(batch.values)}]"
         own.size += len(items.encode()) - 1
         for id in unfinished.keys() & {batch.job_id, *batch.ancestors}:
             streams[id].last_number += len(batch.values)
-            rows.append(Output(id, streams[id].last_number, job.id, own.attempt, items))
+            rows.append(Output(id, streams[id].last_number, job.id, own.attempt, items, own.step))
             tx.announce(f"{OUTPUT}{id}")
     if unused := [stream.name for stream in streams.values() if not stream.last_number]:
         await tx.take(Stream, among("name", unused))

@@ -48,8 +48,6 @@ async def revive_from(unit: UnitOfWork, workflow: JobSummary, first_step: int) -
     if (job := (await _restore(unit, [workflow])).get(flow.id)) is None:
         return
     flow.failed_step = None
-    if flow.cancel_at is not None and first_step <= flow.cancel_at + 1:
-        flow.cancel_at = None
     if first_step > flow.steps:
         return await _resume(unit, job, flow, stays_cancelled=True)
     await _check_stopped(unit, await _supersede(unit, flow, first_step - 1))
@@ -144,14 +142,16 @@ async def _resume(
     if undoes_cancel := was_cancelled and flow.cancel_at is not None and not stays_cancelled:
         flow.failed_step = flow.cancel_at
     if was_cancelled and not undoes_cancel:
-        steps = await latest_step(unit, flow.id)
+        was_waiting = workflow.started_at == flow.asked_in and flow.cancel_at != flow.steps - 1
+        steps = await latest_step(unit, flow.id) if was_waiting else []
     elif (number := flow.failed_step) is not None:
         if refusal := await compensation(unit.tx, flow):
             raise InvalidState(refusal)
         flow.cancel_at = None if undoes_cancel else flow.cancel_at
         await _check_stopped(unit, await _supersede(unit, flow, number + 1))
         steps = await latest_step(unit, flow.id)
-        if steps[0].job_id is None:  # it has no children to retry
+        is_kept = steps[0].status == JobStatus.COMPLETED or steps[0].kind == StepKind.RACE
+        if steps[0].job_id is None and not is_kept:  # it has no children to retry
             await _check_stopped(unit, await _supersede(unit, flow, number))
             steps = []
     else:
@@ -173,6 +173,7 @@ async def _wait_anew(
 ) -> None:
     flow.failed_step, flow.fan_out = None, len(steps)
     flow.rewinds += 1
+    flow.asked_in = workflow.started_at if steps else None
     await unit.tx.put(steps)
     await unit.tx.put([flow])
     wait_on(unit, workflow, steps)
@@ -182,6 +183,8 @@ async def _supersede(unit: UnitOfWork, flow: WorkflowRow, number: int) -> list[S
     """Move the steps from this number on out of the replay's way."""
     steps = await unit.tx.take(Step, among("workflow_id", [flow.id]), at_least("number", number))
     flow.steps = min(flow.steps, number)
+    if flow.cancel_at is not None and number <= flow.cancel_at:
+        flow.cancel_at = None
     kept = attrgetter(*SupersededStep.__struct_fields__[2:])
     await unit.tx.put([SupersededStep(flow.id, flow.rewinds, *kept(step)) for step in steps])
     await unit.tx.put([flow])

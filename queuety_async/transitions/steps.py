@@ -34,15 +34,15 @@ async def open_steps(
     flows = {flow.id: flow for flow in await unit.lock_workflows(ids | paying) if flow.id in ids}
     for job_id in failed.keys() & flows.keys():
         flows[job_id].failed_step = failed[job_id]
-    # These were cancelled at this very step, while they ran.
-    late = {j.id for j, r in requests if j.id in flows and flows[j.id].cancel_at == r.number}
+    # These ask for a number that is taken, as by a graceful cancel that came while they ran.
+    late = {j.id for j, r in requests if j.id in flows and r.number < flows[j.id].steps}
     for job_id in late:
         wait_on(unit, unit.jobs[job_id], [])
     requests = [(job, request) for job, request in requests if job.id not in late]
     for job, request in requests:
         flow = flows.setdefault(job.id, WorkflowRow(job.id))
         flow.budget, flow.steps = request.budget, request.number + 1
-        flow.fan_out = len(request.children)
+        flow.fan_out, flow.asked_in = len(request.children), job.started_at
 
     # Children that nothing can refuse are inserted together, whoever's they are.
     plain = [request.children for _, request in requests if _is_plain(request)]
@@ -91,7 +91,6 @@ async def close_steps(unit: UnitOfWork) -> None:
         if step.workflow_id in racing and workflows[step.workflow_id].need == RACING:
             await races.finish(unit, workflows[step.workflow_id], step)
     await unit.tx.put(steps := [step for step in steps if step.workflow_id not in racing])
-    unit.closed_steps += steps
     for workflow_id, closed in Counter(step.workflow_id for step in steps).items():
         if workflow_id in workflows:
             unit.unblock(workflows[workflow_id], closed)

@@ -20,7 +20,6 @@ from queuety_async.storage.records import (
     Failure,
     IfLocked,
     Notice,
-    Step,
     Tally,
     WorkflowRow,
     among,
@@ -96,7 +95,6 @@ class UnitOfWork:
         self.unfinished_workflows: dict[int, int] = {}  # cancelled, with children still to cancel
         self.unmetered: list[tuple[str, str, OutcomeKind]] = []
         self.made_ready = False
-        self.closed_steps: list[Step] = []
         self.revived: dict[int, str] = {}  # with the status that each had
 
     def track(self, loaded: Iterable[JobState]) -> list[JobState]:

@@ -14,6 +14,7 @@ class WorkerInfo(msgspec.Struct):
     queues: tuple[str, ...] = ()
     concurrency: int = 0
     cost_budget: int | None = None
+    pools: dict[str, int] = {}  # how many jobs may run in child processes, and in threads
     # With their attempts, so that a process without the code can recover their jobs.
     handlers: dict[str, Tries | None] = {}
     workflows: tuple[str, ...] = ()  # those of the handlers that are

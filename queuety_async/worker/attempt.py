@@ -77,6 +77,11 @@ class Attempt(RunningJob):
         return awaits or self.threads > 0
 
     @property
+    def has_spent(self) -> bool:
+        """Whether its present step has charged a workflow's budget."""
+        return None in self._charged and self._charged[None][1] > 0 and bool(self.budgets)
+
+    @property
     def log_fields(self) -> dict[str, object]:
         return {
             "job_id": self.id,
@@ -191,7 +196,7 @@ class Attempt(RunningJob):
         if self.output is None:
             claim, limit = (self.worker_id, self.token), self.runtime.settings.max_payload_bytes
             self.output = OutputBuffer(self.runtime.database, self.id, claim, limit)
-        await self.output.add(value, self.attempt, self.replay.position if self.replay else 0)
+        await self.output.add(value, self.attempt, self.replay.position + 1 if self.replay else 0)
 
     async def _record_charge(self, database: Database, units: int, key: str | None) -> None:
         earlier, _ = self._charged.get(key, (0, 0))

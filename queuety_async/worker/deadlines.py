@@ -24,6 +24,12 @@ class Deadlines:
             self.earliest = deadline
             self._moved.set()
 
+    def allow(self, attempt: Attempt, seconds: float) -> None:
+        """Start an attempt's timeout afresh."""
+        if attempt.interruption is None:
+            attempt.deadline = time.monotonic() + seconds
+            self.bring_forward(attempt.deadline)
+
     async def run(self) -> None:
         while True:
             self._moved.clear()

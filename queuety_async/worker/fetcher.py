@@ -60,7 +60,7 @@ class Fetcher(Service):
         self._full_batch = min(max(share, _MIN_BATCH), _MAX_BATCH)
         self._batch = self._full_batch
         self._bookmark: tuple[str, int, dict[str, int]] | None = None
-        self._bookmark_expires = 0.0
+        self._bookmark_expires = self._rested_at = 0.0
         self._avoided: dict[str, float] = {}
         self._resolving = asyncio.Lock()
         self._answered = asyncio.Event()
@@ -130,7 +130,10 @@ class Fetcher(Service):
         try:
             completed = {report.job_id: report.result for _, report in done}
             admissions = admissions_for([a for a, _ in done if a.policy.holds], starting)
+            began = time.monotonic()
             answer = await self._database.storage.exchange(completed, claim, admissions)
+            if claim.avoid and len(answer.claimed) < claim.limit:
+                self._rested_at = began + min(5 * (time.monotonic() - began), 1)
         except Contended:
             # Nothing was written. The completer will find the job that needs the lock.
             answer, claim.limit = Exchanged(list(completed), ()), 0
@@ -182,7 +185,11 @@ class Fetcher(Service):
     def _next_claim(self, leaving: int) -> Claim:
         member = self._member
         limit = 0
-        if self.may_claim and (self._maybe_ready or leaving):
+        avoided = self._slots.pools.avoided if self._slots.pools.in_use else []
+        # A claim reads past every job that it avoids, so such a one is made only for a reason.
+        if avoided and (rest := self._rested_at - time.monotonic()) > 0:
+            self.wake_in(rest)
+        elif self.may_claim and (self._maybe_ready or (leaving and not avoided)):
             limit = max(min(self._slots.room(leaving) - self._promised, self._batch), 0)
         claim = Claim(member.id, member.epoch, next(self._tokens), limit, (), ())
         if not limit:
@@ -201,7 +208,7 @@ class Fetcher(Service):
             self._maybe_ready = False
         if self._avoided:
             self._avoided = {name: until for name, until in self._avoided.items() if until > now}
-            claim.avoid = list(self._avoided)
+        claim.avoid = [*self._avoided, *avoided]
         claim.max_crashes = self._quarantine.max_crashes
         return claim
 

@@ -148,6 +148,7 @@ class Membership:
             name: code.limits_vary
             for name, code in definitions.items()
             if self.info.cost_budget is None
+            and code.pool not in self.info.pools
             and not declares_limits(name, code.fixed, runtime.middleware)
         }
         self.plain.reset((n for n in free if not free[n]), (n for n in free if free[n]))

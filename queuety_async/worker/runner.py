@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
@@ -19,6 +19,7 @@ from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.worker.deadlines import Deadlines
 from queuety_async.worker.leftovers import exit_in_a_task, outwait_threads
 from queuety_async.worker.plain import PlainHandlers
+from queuety_async.worker.processes.children import Children
 from queuety_async.worker.routes import Routes
 from queuety_async.worker.semaphores import GroupSemaphores
 from queuety_async.worker.steps import Steps
@@ -29,7 +30,9 @@ _ONLY_IF_DELIVERED = (Interruption.STOPPING, Interruption.TIMEOUT)
 
 
 class Runner:
-    def __init__(self, meter: Meter, plain: PlainHandlers, routes: Routes) -> None:
+    def __init__(
+        self, meter: Meter, plain: PlainHandlers, children: Children, routes: Routes
+    ) -> None:
         self.running: set[Attempt] = set()
         self.started = 0
         self.deadlines = Deadlines(self.running)
@@ -37,6 +40,7 @@ class Runner:
         self._semaphores = GroupSemaphores()
         self._samples = meter.samples
         self._plain = plain
+        self._children = children
         self._routes = routes
         loop = asyncio.get_running_loop()
         # Starting at once spares each job a turn of the loop, unless the application has a say.
@@ -82,7 +86,7 @@ class Runner:
             attempt.scope = scope = HandlerScope()
             try:
                 with scope:
-                    if policy.demands or policy.layers or definition.is_workflow:
+                    if policy.demands or policy.layers or definition.is_indirect:
                         value = await self._run_wrapped(attempt)
                     else:
                         value = await definition.handle(attempt)
@@ -124,9 +128,11 @@ class Runner:
 
     async def _run_wrapped(self, attempt: Attempt) -> Any:
         policy, definition = attempt.policy, attempt.definition
-        handle = definition.handle
+        handle: Callable[[Any], Awaitable[Any]] = definition.handle
         if definition.is_workflow:
             handle = partial(self.workflows.run, host=Steps(attempt, self.deadlines, self._routes))
+        elif definition.fixed.executor:
+            handle = partial(self._children.run, deadlines=self.deadlines)
         work = (
             partial(attempt.through, policy.layers, handle)
             if policy.layers

@@ -32,6 +32,8 @@ from queuety_async.worker.maintenance.reconciler import Reconciler
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.notices import Notices
 from queuety_async.worker.poller import Poller
+from queuety_async.worker.pools import Pools
+from queuety_async.worker.processes.children import Children
 from queuety_async.worker.promoter import Promoter
 from queuety_async.worker.quarantine import Quarantine
 from queuety_async.worker.runner import Runner
@@ -63,8 +65,9 @@ class Services:
         settings = runtime.settings
 
         self.member = member = Membership(runtime, database, info, self)
-        self.slots = slots = Slots(info.concurrency, info.cost_budget)
-        self.runner = Runner(database.meter, member.plain, self)
+        self.slots = slots = Slots(info.concurrency, info.cost_budget, Pools(info.pools, self))
+        self.children = Children(runtime)
+        self.runner = Runner(database.meter, member.plain, self.children, self)
         self.quarantine = Quarantine(settings.stale_timeout, slots, self)
         self.fetcher = Fetcher(database, settings, member, slots, self.quarantine, self)
         self.completer = Completer(database, slots, self.fetcher, self)
@@ -111,6 +114,7 @@ class Services:
     def stop_taking_work(self) -> None:
         self.fetcher.stop_claiming()
         self.scheduler.stop()
+        self.slots.pools.give_back()
 
     async def restart_if_cancelled(self) -> None:
         """As `asyncio.run` ends it cancels every task, but there are outcomes still to write."""
@@ -122,6 +126,7 @@ class Services:
         """Cancel the services, and the hooks that they have started."""
         await self._supervisor.halt(self.notices.hooks.values(), patience)
         await self.runner.workflows.close()
+        await self.children.close()
 
     async def until(self, condition: Callable[[], bool], patience: float = math.inf) -> None:
         """Wait for a condition. Becoming idle is noticed at once, and anything else soon."""
@@ -174,6 +179,8 @@ class Services:
                 self.request_start(attempt)
 
     def request_start(self, attempt: Attempt) -> None:
+        if not self.slots.pools.enter(attempt):
+            return
         if exchange_may_start(attempt):
             self.fetcher.request_start(attempt)
         else:
@@ -189,6 +196,8 @@ class Services:
             self.refer(attempt, Released(attempt.id, attempt.token))
 
     def ended(self, attempt: Attempt, report: Report, error: BaseException | None) -> None:
+        if self.slots.pools.in_use:
+            self.slots.pools.leave([attempt])
         if error is not None:
             if isinstance(report, Failed) and report.retry_in is None:
                 self.notices.remember(attempt, error)
@@ -212,7 +221,6 @@ class Services:
 
     def committed(self, unit: UnitOfWork, findings: Findings | None = None) -> None:
         self.changes += bool(unit.jobs) or unit.made_ready
-        self.runner.workflows.hear(unit.closed_steps)
         if findings is not None:
             self.fetcher.avoid(findings.left_for_others)
             self.promoter.unpark(findings.outdated)

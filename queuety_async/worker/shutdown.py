@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import anyio
 
+from queuety_async.definitions.options import THREAD
 from queuety_async.errors import QueuetyError
 from queuety_async.worker.attempt import Attempt, Interruption
 from queuety_async.worker.deadlines import report_uncancellable
@@ -50,7 +51,7 @@ class Shutdown:
         await services.restart_if_cancelled()
         running = services.runner.running
         # A thread cannot be cancelled, and if it ends in time its work should count.
-        cancellable = [attempt for attempt in running if not attempt.definition.threaded]
+        cancellable = [attempt for attempt in running if attempt.definition.pool != THREAD]
         services.runner.interrupt(cancellable, Interruption.STOPPING)
         await services.until(lambda: not running and not services.notices.hooks, _UNWINDING)
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection
 
 from queuety_async.worker.attempt import Attempt
+from queuety_async.worker.pools import Pools
 
 #: A worker claims no more while the payloads that it holds are this large.
 MAX_HELD_BYTES = 256 * 1024 * 1024
@@ -12,7 +13,8 @@ _OVERLAP_FROM = 40
 
 
 class Slots:
-    def __init__(self, concurrency: int, cost_budget: int | None) -> None:
+    def __init__(self, concurrency: int, cost_budget: int | None, pools: Pools) -> None:
+        self.pools = pools
         self.concurrency = concurrency
         self.cost_budget = cost_budget
         self.held: set[Attempt] = set()
@@ -78,6 +80,8 @@ class Slots:
         if self._reported:
             self._reported -= sum([attempt.has_vacated for attempt in attempts])
         self.held.difference_update(attempts)
+        if self.pools.in_use:
+            self.pools.leave(attempts)
         self._bytes -= sum([len(attempt.row.payload) for attempt in attempts])
         if not self.held:
             self.emptied.set()

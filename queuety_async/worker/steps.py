@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from queuety_async import codec, values
 from queuety_async.definitions.cancellation import HandlerScope
@@ -12,8 +13,9 @@ from queuety_async.definitions.results import Results
 from queuety_async.errors import AttemptError
 from queuety_async.runtime import Database
 from queuety_async.storage.jobs import Checkpoint, JobStatus
-from queuety_async.storage.records import Step
+from queuety_async.storage.records import Step, WorkflowRow, among
 from queuety_async.transitions.reports import ErrorText
+from queuety_async.transitions.steps import OVER_BUDGET
 from queuety_async.worker import conclusion
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.deadlines import Deadlines
@@ -43,10 +45,12 @@ class Steps:
             try:
                 limit = attempt.runtime.settings.max_payload_bytes
                 step.value = None if value is None else results.dump(value, limit)
-                step.status = JobStatus.COMPLETED.value
-                return
             except Exception as refusal:  # another try would only repeat its effects
                 error = refusal
+            else:
+                step.note = await self._overspending() if attempt.has_spent else None
+                step.status = JobStatus.COMPLETED.value if step.note is None else OVER_BUDGET
+                return
         elif not self._is_final(error):
             raise error
         text, at = ErrorText.of(error), values.instant(time.time())
@@ -59,14 +63,14 @@ class Steps:
         attempt, database = self._attempt, self._attempt.runtime.database
         row = step.number, step.kind, step.name, step.status or "", step.value, step.note
         checkpoint = Checkpoint(attempt.id, attempt.worker_id, attempt.token, budget, *row)
-        self._allow(math.inf)
+        self._deadlines.allow(attempt, math.inf)
         await attempt.flush_output()
         # A repeat is refused if the first try was stored after all. The replay then finds the step.
         (is_recorded,) = await outwaiting_outages(lambda: database.share(_record, checkpoint))
         if not is_recorded:
             raise Interrupted
         attempt.start_afresh()
-        self._allow(attempt.policy.timeout)
+        self._deadlines.allow(attempt, attempt.policy.timeout)
 
     def compensate(self) -> None:
         self._attempt.is_compensating = True
@@ -76,7 +80,7 @@ class Steps:
     ) -> tuple[object, BaseException | None]:
         attempt, task, scope = self._attempt, asyncio.current_task(), HandlerScope()
         assert task is not None
-        self._allow(attempt.policy.timeout)
+        self._deadlines.allow(attempt, attempt.policy.timeout)
         attempt.step, attempt.in_step, attempt.in_workflow = (scope, task), True, False
         try:
             with scope:
@@ -93,16 +97,19 @@ class Steps:
             attempt.step, attempt.in_step, attempt.in_workflow = None, False, True
             attempt.is_stuck = attempt.is_stuck and attempt.interruption is not None
 
+    async def _overspending(self) -> str | None:
+        database, budgets = self._attempt.runtime.database, among("id", self._attempt.budgets)
+        read = partial(database.read, lambda tx: tx.find(WorkflowRow, budgets))
+        for flow in await outwaiting_outages(read):
+            if flow.budget is not None and flow.spent > flow.budget:
+                return f"workflow {flow.id} has used {flow.spent} of its {flow.budget} cost units"
+        return None
+
     def _is_final(self, error: BaseException) -> bool:
         attempt = self._attempt
         if attempt.interruption is not None or isinstance(error, Snooze | Unwind):
             return False
         return isinstance(error, Bury) or attempt.attempt >= attempt.max_attempts
-
-    def _allow(self, seconds: float) -> None:
-        if self._attempt.interruption is None:
-            self._attempt.deadline = deadline = time.monotonic() + seconds
-            self._deadlines.bring_forward(deadline)
 
 
 async def _record(database: Database, steps: Sequence[Checkpoint]) -> list[bool]:

@@ -1,12 +1,13 @@
 """A worker's life: starting, flushing and stopping."""
 
 import asyncio
+import os
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, nullcontext
 from typing import Self
 
 from queuety_async import values
-from queuety_async.definitions.options import DEFAULT_QUEUE
+from queuety_async.definitions.options import DEFAULT_QUEUE, PROCESS, THREAD
 from queuety_async.errors import ConfigurationError, InvalidState
 from queuety_async.runtime import Runtime
 from queuety_async.storage.protocol import Transaction
@@ -20,7 +21,13 @@ from queuety_async.worker.shutdown import Shutdown
 Queues = str | Iterable[str] | None
 
 
-def checked_info(queues: Queues, concurrency: object, cost_budget: object) -> WorkerInfo:
+def checked_info(
+    queues: Queues,
+    concurrency: object,
+    cost_budget: object,
+    processes: object = None,
+    threads: object = None,
+) -> WorkerInfo:
     if queues is not None and not isinstance(queues, Iterable):
         raise ConfigurationError(f"queues must be a list of names, not {values.brief(queues)}")
     names = queues.split(",") if isinstance(queues, str) else queues
@@ -35,12 +42,21 @@ def checked_info(queues: Queues, concurrency: object, cost_budget: object) -> Wo
         name if name == ALL_QUEUES else values.queue_name("a queue", name, ConfigurationError)
         for name in names
     )
+    default = os.process_cpu_count() or 1
+    pools = {
+        PROCESS: values.count(
+            "processes", default if processes is None else processes, ConfigurationError
+        )
+    }
+    if threads is not None:
+        pools[THREAD] = values.count("threads", threads, ConfigurationError)
     return WorkerInfo(
         tuple(dict.fromkeys(checked)),
         values.count("concurrency", concurrency, ConfigurationError),
         None
         if cost_budget is None
         else values.count("cost_budget", cost_budget, ConfigurationError),
+        pools,
     )
 
 
@@ -50,6 +66,9 @@ class Worker:
     def __init__(self, runtime: Runtime, info: WorkerInfo) -> None:
         self._runtime = runtime
         self._info = info
+        if runtime.framework is not None:
+            runtime.framework.discover()
+            info.pools = {THREAD: runtime.framework.threads} | info.pools
         self._services: Services | None = None
         self._exits: AsyncExitStack | None = None
         self._stop_requested = asyncio.Event()

@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 from queuety_async import values
 from queuety_async.definitions.calling import in_thread, is_async
 from queuety_async.definitions.results import Results, function_result
-from queuety_async.errors import InvalidJob
+from queuety_async.errors import BudgetExceeded, InvalidJob
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.records import Step
 from queuety_async.transitions.reports import StepKind
-from queuety_async.transitions.steps import open_budget
+from queuety_async.transitions.steps import OVER_BUDGET, open_budget
 from queuety_async.workflows.replay import RETIRING, Replay
 
 _known: WeakKeyDictionary[object, tuple[str, Results, bool]] = WeakKeyDictionary()
@@ -38,6 +38,8 @@ async def call_step(
         replay.advance()
         if (step.kind, step.name) != (StepKind.STEP, name):
             replay.diverge(step, f"step {name}")
+    if step.status == OVER_BUDGET:
+        raise replay.blame(step, BudgetExceeded(step.note))
     result = replay.result(step, results)
     if step.status != JobStatus.COMPLETED:
         raise replay.blame(step, result)
@@ -48,6 +50,8 @@ async def patched(replay: Replay, name: str, *, retiring: bool) -> bool:
     """A run that has recorded something else in the patch's place was already past it."""
     if name not in replay.patches:
         step = replay.peek(name)
+        if step is not None and step.kind == StepKind.CANCEL:
+            replay.advance()
         is_patched = step is None or (step.kind, step.name) == (StepKind.PATCH, name)
         if step is None:
             step = Step(replay.job.id, replay.position, 0, StepKind.PATCH.value, name)

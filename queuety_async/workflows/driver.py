@@ -1,7 +1,6 @@
 """Runs a workflow for one attempt: until it ends, or asks for a step that is not recorded yet."""
 
 import asyncio
-from collections.abc import Iterable
 from contextvars import Context, copy_context
 from typing import Any
 
@@ -9,10 +8,6 @@ from queuety_async.definitions.cancellation import HandlerScope
 from queuety_async.definitions.control import Bury, Snooze
 from queuety_async.errors import WorkflowCancelled
 from queuety_async.jobs.running import RunningJob
-from queuety_async.runtime.context import CURRENT_JOB
-from queuety_async.storage.jobs import JobStatus
-from queuety_async.storage.records import Step
-from queuety_async.transitions.reports import StepKind
 from queuety_async.workflows.history import History, Wanted, read_history
 from queuety_async.workflows.host import Compensated, StepFailure, StepHost, Suspension
 from queuety_async.workflows.replay import REPLAY, Replay, Unwind
@@ -27,8 +22,8 @@ _KEEP_AT_MOST = 100
 
 class _Pass(Replay):
     context: Context
+    inherited: Context  # as the latest attempt and its middleware had it
     rewinds = 0
-    answer: Step | None = None  # to the step that it waits at, if this worker has seen it
     scope: HandlerScope | None = None  # while `handle` runs
     expiry: asyncio.TimerHandle | None = None
 
@@ -45,13 +40,16 @@ class _Pass(Replay):
             host.compensate()
 
     def begin(self) -> None:
-        self.context = copy_context()
+        self.context, self.inherited = copy_context(), copy_context()
         self.context.run(REPLAY.set, self)
         self.task = WorkflowTask(self._handle(), context=self.context)
 
     def resume(self) -> None:
         assert self.resumes is not None
-        self.context.run(CURRENT_JOB.set, self.job)
+        before, self.inherited = self.inherited, copy_context()
+        for variable, value in self.inherited.items():
+            if variable not in before or before[variable] is not value:
+                self.context.run(variable.set, value)
         self.asks = asyncio.get_running_loop().create_future()
         self.resumes.set_result(None)
 
@@ -112,13 +110,6 @@ class Workflows:
             raise _explained(current, error)
         return result
 
-    def hear(self, closed: Iterable[Step]) -> None:
-        """Take note of rows that this worker has committed. A completed one never changes."""
-        for step in closed:
-            kept = self._kept.get(step.workflow_id)
-            if kept and step.kind == StepKind.RUN and step.status == JobStatus.COMPLETED:
-                kept.answer = step
-
     async def close(self) -> None:
         for job_id in list(self._kept):
             self._drop(job_id)
@@ -128,12 +119,8 @@ class Workflows:
     async def _wake(self, job: RunningJob, host: StepHost) -> _Pass:
         while True:
             kept = self._kept.get(job.id)
-            # A workflow that was retried or cancelled is gated, so its claim has not started it.
-            if kept and job.row.started and kept.answer and kept.answer.number == kept.position:
-                history = History(None, kept.position, [kept.answer])
-            else:
-                wanted = Wanted(job.id, kept.position, kept.rewinds) if kept else Wanted(job.id)
-                history = await read_history(job.runtime.database, wanted)
+            wanted = Wanted(job.id, kept.position, kept.rewinds) if kept else Wanted(job.id)
+            history = await read_history(job.runtime.database, wanted)
             if not history.start or (kept is self._kept.get(job.id) and kept and kept.can_resume):
                 break
             self._drop(job.id)
@@ -174,7 +161,7 @@ def _explained(current: _Pass, error: BaseException) -> BaseException:
     while link is not None and id(link) not in seen and not isinstance(error, Snooze):
         if (step := current.step_behind(link)) is not None:
             # If later steps are recorded, earlier code dealt with this error. A retry keeps them.
-            failure = StepFailure(error, None if current.recorded else step)
+            failure = StepFailure(error, None if current.has_recorded else step)
             failure.__cause__ = error
             return failure
         seen.add(id(link))

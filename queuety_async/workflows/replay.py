@@ -57,7 +57,14 @@ class Replay:
     @property
     def is_repeating(self) -> bool:
         """Whether the code that is running has run before, or runs only for the unwinding."""
-        return self.unwinding or bool(self.recorded)
+        return self.unwinding or self.has_recorded
+
+    @property
+    def has_recorded(self) -> bool:
+        """Whether later steps are recorded. The marker of a graceful cancel is none."""
+        if len(self.recorded) != 1:
+            return bool(self.recorded)
+        return next(iter(self.recorded.values()))[0].kind != StepKind.CANCEL
 
     @property
     def budget(self) -> int | None:

@@ -100,5 +100,11 @@ def test_a_workflow_is_cancelled_gracefully_and_its_output_is_watched(cli, queue
     assert status(queue, job_id) == "pending"
     cli("flush", *APP)
     watched = cli("watch", job_id)
-    assert watched.json == {"number": 1, "job_id": job_id, "attempt": 1, "value": "ready \x1b[2J✓"}
+    assert watched.json == {
+        "number": 1,
+        "job_id": job_id,
+        "attempt": 1,
+        "step": 2,
+        "value": "ready \x1b[2J✓",
+    }
     assert "\x1b" not in watched.out and cli("watch", job_id, "--after", 1).out == ""

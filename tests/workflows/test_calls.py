@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -14,6 +15,7 @@ from queuety_async import (
     Bury,
     InvalidState,
     JobFailed,
+    Middleware,
     Snooze,
     Workflow,
     current_job,
@@ -259,3 +261,45 @@ async def test_steps_of_many_workflows_share_commits(app, monkeypatch):
     await app.batch([scripted(script)] * 100)
     await app.flush()
     assert await counts(app) == {"completed": 100} and sum(batches) == 500 and len(batches) < 100
+
+
+async def test_a_step_that_spends_past_the_budget_ends_the_loop(app):
+    async def spend():
+        await current_job().charge(10)
+
+    async def script(flow):
+        try:
+            for _ in range(10):
+                await flow.step(spend)
+        except BudgetExceeded as error:
+            return [str(error), await flow.step(say, "a")]
+
+    assert await outcome(app, script, 25) == ["workflow 1 has used 30 of its 25 cost units", "A"]
+
+
+async def test_two_workers_that_share_a_long_workflow_repeat_nothing(app, database):
+    async def script(flow):
+        for n in range(40):
+            await flow.run(Echo(f"child {n}"))
+            await flow.step(say, f"step {n}")
+
+    async with app.worker(), database.app() as other, other.worker():
+        await app.result(await app.dispatch(scripted(script)))
+    assert len(ran) == len({*ran}) == 80
+
+
+async def test_a_long_workflow_sees_what_the_middleware_of_each_waking_sets(database):
+    waking = ContextVar("waking")
+
+    class Scope(Middleware):
+        async def handle(self, job, call_next):
+            waking.set(job)
+            await call_next(job)
+
+    async def script(flow):
+        for _ in range(12):
+            await flow.run(Echo("a"))
+            assert waking.get() is current_job()
+
+    async with database.app(middleware=[Scope()]) as app:
+        await outcome(app, script)

@@ -1,10 +1,11 @@
 """Graceful cancels."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
-from queuety_async import InvalidState, Signal, Sleep, WorkflowCancelled, current_job
+from queuety_async import InvalidState, JobFailed, Signal, Sleep, WorkflowCancelled, current_job
 from queuety_async.transitions import cancelling
 from tests.support.latches import Latch, explained
 from tests.support.queues import advance, counts, eventually, reaches
@@ -197,3 +198,72 @@ async def test_a_workflow_that_is_kept_in_memory_hears_of_its_cancel(app):
     job_id = await app.dispatch(scripted(script))
     await app.flush()
     assert ran[-1] == "undo" and 12 not in ran and (await app.get(job_id)).status == "cancelled"
+
+
+async def test_a_workflow_that_has_not_woken_is_cancelled_at_its_wait(app):
+    job_id = await flushed(app, booking(WAITS["signal"]))
+    await app.signal(job_id, "go")
+    await app.cancel(job_id, graceful=True)
+    assert "is being cancelled" in await app.explain(job_id)
+    await app.flush()
+    assert ran == ["reserve", "release", "notify"]
+
+
+async def test_a_retry_from_past_the_cancel_stays_cancelled(app):
+    async def script(flow):
+        await flow.sleep(600)
+
+    await app.cancel(job_id := await flushed(app, script), graceful=True)
+    await app.flush()
+    await app.retry(job_id, from_step=2)
+    assert await app.flush() == 1 and await statuses(app, job_id) == ["cancelled"]
+    assert await counts(app) == {"cancelled": 1}
+
+
+async def test_a_retry_from_before_the_cancel_forgets_it(app):
+    async def script(flow):
+        try:
+            await flow.run(Echo("a"))
+        except JobFailed:
+            with suppress(WorkflowCancelled):
+                await flow.wait_for_signal("seen")
+            raise
+        await flow.run(Echo("b"))
+
+    broken.add("a")
+    await app.cancel(job_id := await flushed(app, script), graceful=True)
+    await app.flush()
+    broken.clear()
+    await app.retry(job_id)
+    await app.flush()
+    assert await counts(app) == {"completed": 3}
+
+
+async def test_a_compensation_has_all_the_tries(app):
+    async def undo():
+        ran.append(current_job().attempt)
+
+    async def script(flow):
+        try:
+            await flow.step(say, "a")
+        finally:
+            await flow.step(undo)
+
+    broken.add("a")
+    await app.cancel(await flushed(app, script), graceful=True)
+    await app.flush()
+    assert ran == ["a", 1]
+
+
+async def test_a_plain_cancel_and_a_retry_do_not_repeat_a_failure_that_was_handled(app):
+    async def script(flow):
+        with suppress(JobFailed):
+            await flow.run(Echo("charge"))
+        await flow.step(say, "release")
+
+    broken.update(["charge", "release"])
+    await app.cancel(job_id := await flushed(app, script))
+    broken.clear()
+    await app.retry(job_id)
+    await app.flush()
+    assert ran == ["charge", "release", "release"]

@@ -164,3 +164,22 @@ async def test_it_works_under_testing():
         job_id = await app.dispatch("talk")
         await queue.flush()
         assert await heard(app, job_id) == ["a"]
+
+
+async def test_a_watcher_can_tell_which_steps_a_workflow_repeats(app):
+    async def talk(word):
+        await current_job().emit(word)
+        ran.append(word)
+        assert ran != ["a", "b"]
+
+    async def script(flow):
+        for word in "abc":
+            await flow.step(talk, word)
+
+    job_id = await flushed(app, script)
+    await advance(app, 3600)
+    await app.flush()
+    await app.retry(job_id, from_step=2)
+    await app.flush()
+    seen = " ".join([f"{e.value}{e.step}.{e.attempt}" async for e in app.watch(job_id)])
+    assert seen == "a1.1 b2.1 b2.2 c3.2 b2.3 c3.3"

@@ -1,4 +1,8 @@
-alter table queuety.workflows add column cancel_at integer;
+alter table queuety.workflows add column cancel_at integer, add column asked_in float8;
+update queuety.workflows set asked_in = coalesce(
+    (select started_at from queuety.jobs as job where job.id = workflows.id),
+    (select started_at from queuety.history as job where job.id = workflows.id)
+);
 alter table queuety.steps add column entry text, add column tolerant integer not null default 0;
 alter table queuety.alarms add column from_id bigint not null default 0;
 
@@ -26,6 +30,7 @@ create table queuety.outputs (
     job_id bigint not null,
     attempt integer not null,
     items text not null,
+    step integer not null,
     primary key (stream_id, last_number)
 );
 

@@ -1,4 +1,9 @@
 alter table queuety_workflows add column cancel_at integer;
+alter table queuety_workflows add column asked_in real;
+update queuety_workflows set asked_in = coalesce(
+    (select started_at from queuety_jobs as job where job.id = queuety_workflows.id),
+    (select started_at from queuety_history as job where job.id = queuety_workflows.id)
+);
 alter table queuety_steps add column entry text;
 alter table queuety_steps add column tolerant integer not null default 0;
 alter table queuety_alarms add column from_id integer not null default 0;
@@ -30,7 +35,6 @@ create table queuety_outputs (
     job_id integer not null,
     attempt integer not null,
     items text not null,
+    step integer not null,
     primary key (stream_id, last_number)
 );
-
-insert into queuety_migrations (version, oldest_supported) values (2, 2);

@@ -19,6 +19,18 @@ _concurrency = click.option(
     default=100,
     help="The most jobs that a process runs at once (default 100).",
 )
+_processes = click.option(
+    "--processes",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The most jobs that it runs in child processes at once (default: one for each core).",
+)
+_threads = click.option(
+    "--threads",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The most plain `def` jobs that it runs at once.",
+)
 _log_format = click.option(
     "--log-format",
     type=click.Choice(["text", "json"], case_sensitive=False),
@@ -47,6 +59,8 @@ def _queues(default: str) -> Callable[[Callback], Callback]:
 @command("work", "--app myproject.jobs:app --queue critical,default --workers 4")
 @_queues("default")
 @_concurrency
+@_processes
+@_threads
 @click.option(
     "--cost-budget",
     type=click.IntRange(min=1),
@@ -106,6 +120,8 @@ def work(
 @_queues("*")
 @click.option("--wait", is_flag=True, help="Also wait out retries and delays.")
 @_concurrency
+@_processes
+@_threads
 @_log_format
 @_log_level
 @format_option

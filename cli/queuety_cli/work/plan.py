@@ -17,6 +17,8 @@ class Plan:
     log_format: str
     log_level: str | None
     cost_budget: int | None = None
+    processes: int | None = None
+    threads: int | None = None
 
     def load_code(self) -> Queuety:
         """Import the app, which may set up logging in its own way."""
@@ -26,4 +28,10 @@ class Plan:
 
     def worker(self, app: Queuety) -> Worker:
         """Making it checks the options, and starts nothing."""
-        return app.worker(self.queues, self.concurrency, self.cost_budget)
+        return app.worker(
+            self.queues,
+            self.concurrency,
+            self.cost_budget,
+            processes=self.processes,
+            threads=self.threads,
+        )

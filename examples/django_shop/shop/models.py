@@ -1,0 +1,7 @@
+from django.db import models
+
+
+class Order(models.Model):
+    email = models.EmailField()
+    confirmed = models.BooleanField(default=False)
+    packed = models.BooleanField(default=False)

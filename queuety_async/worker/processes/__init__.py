@@ -1,0 +1,1 @@
+"""Running handlers in child processes of the worker."""

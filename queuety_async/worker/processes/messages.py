@@ -1,0 +1,107 @@
+"""What a worker and its child process say to each other.
+
+Messages are pickled, and each follows its length. A job's row travels as text, so nothing that was
+read from the database is ever unpickled.
+"""
+
+import logging
+import pickle
+import struct
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from queuety_async.definitions.control import Bury
+from queuety_async.definitions.policy import Policy
+from queuety_async.settings import Settings
+from queuety_async.storage.jobs import ClaimedJob
+
+LENGTH = struct.Struct("!Q")
+
+
+def framed(message: object) -> bytes:
+    body = pickle.dumps(message)
+    return LENGTH.pack(len(body)) + body
+
+
+@dataclass
+class Load:
+    """Import a handler's code. It is apart from `Run`, as it uses none of the job's timeout."""
+
+    handler: str
+    source: bytes  # pickled, and loaded only once `set_up` has run
+    set_up: Callable[[], None] | None
+    identity: object
+    settings: Settings
+    log_levels: dict[str, int]
+
+
+@dataclass
+class Run:
+    row: ClaimedJob
+    policy: Policy  # without its middleware, which runs in the worker
+
+
+@dataclass
+class Call:
+    """Something that only the worker can do for the job. It is answered with an `Outcome`."""
+
+    name: str
+    arguments: tuple[Any, ...]
+
+
+class ChildTraceback(Exception):
+    """The cause of an error from a child process: it shows where that was raised."""
+
+
+class Unpicklable:
+    """Stands in for a result that cannot leave its process, and so could not be stored either."""
+
+
+@dataclass
+class Outcome:
+    """A value or an error. It is pickled apart, since the other side may be unable to load it."""
+
+    pickled: bytes
+    error: tuple[str, str, str] | None = None  # its type's name, its message and its traceback
+    is_final: bool = False
+
+    @classmethod
+    def of(cls, value: object) -> Outcome:
+        return cls(_pickled(value))
+
+    @classmethod
+    def of_error(cls, error: BaseException) -> Outcome:
+        trace = "".join(traceback.format_exception(error))
+        described = type(error).__name__, _message(error), trace
+        return cls(_pickled(error), described, isinstance(error, Bury))
+
+    def unwrap(self) -> Any:
+        try:
+            value = pickle.loads(self.pickled)
+        except Exception:
+            value = Unpicklable()
+        if self.error is None:
+            return value
+        name, message, trace = self.error
+        if not isinstance(value, BaseException) or _message(value) != message:
+            value = type(name, (Bury if self.is_final else Exception,), {})(message)
+        raise value from ChildTraceback(f"\n{trace.rstrip()}")
+
+
+type Message = Load | Run | Call | Outcome | logging.LogRecord
+
+
+def _pickled(value: object) -> bytes:
+    try:
+        return pickle.dumps(value)
+    except Exception:
+        return pickle.dumps(Unpicklable())
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "<unprintable>"
