@@ -60,7 +60,7 @@ _AFTER_THE_THREAD: list[Middleware] = [_Success()]
 
 def _start() -> tuple[Any, list[Any]]:
     _send(signals.task_started, result := _running())
-    context = [TaskContext(task_result=result)] if result.task.takes_context else []
+    context: list[Any] = [TaskContext(task_result=result)] if result.task.takes_context else []
     return result, [*context, *result.args]
 
 
