@@ -10,7 +10,7 @@ import pytest
 from queuety_async import Job, Middleware, current_job
 from queuety_async.errors import Contended
 from queuety_async.middleware import WithoutOverlapping
-from queuety_async.transitions import steps
+from queuety_async.transitions import cancelling
 from queuety_async.transitions.commit import commit_once
 from queuety_async.worker import slots
 from queuety_async.worker.fetcher import BATCH_BYTES
@@ -140,7 +140,7 @@ async def test_a_large_fan_out_is_cancelled_in_batches(app, monkeypatch):
     async def main(self):
         await self.run_all([Echo.dispatch(str(n)).delay(600) for n in range(25)])
 
-    monkeypatch.setattr(steps, "_CHILDREN_AT_ONCE", 4)
+    monkeypatch.setattr(cancelling, "_CHILDREN_AT_ONCE", 4)
     await app.cancel(await flushed(app, main))
     assert await counts(app) == {"cancelled": 26}
 

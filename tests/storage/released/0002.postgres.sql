@@ -135,6 +135,55 @@ begin
     return recorded;
 end $$;
 
+CREATE FUNCTION released_sample.dispatch(handler text, payload anycompatible DEFAULT '{}'::text, queue text DEFAULT NULL::text, priority integer DEFAULT NULL::integer, delay double precision DEFAULT NULL::double precision, meta jsonb DEFAULT NULL::jsonb) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $_$
+declare
+    name_pattern constant text := '^(?=.*\S)[^\x01-\x1f\x7f-\x9f]{1,200}$';
+    body text := coalesce(payload::text, '{}');
+    problem text;
+    labels text;
+    job_id bigint;
+begin
+    queue := coalesce(queue, 'default');
+    problem := case
+        when handler is null or handler !~ name_pattern
+            then 'handler must be a name of 1 to 200 characters, with no control character'
+        when queue !~ name_pattern or queue ~ '^\*$|,|^\s|\s$'
+            then 'queue must be a name of 1 to 200 characters that is not *, has no comma or '
+                'control character, and does not start or end in a space'
+        when octet_length(body) > 16 * 1024 * 1024 then 'payload may have 16 MiB at most'
+        when json_typeof(body::json) <> 'object' then 'payload must be a JSON object'
+        when priority not between 0 and 3 then 'priority must be from 0 to 3'
+        when delay not between 0 and 100 * 366 * 86400::float8
+            then 'delay must be from 0 seconds to 100 years'
+        when jsonb_typeof(meta) <> 'object' then 'meta must be a JSON object'
+        when length(meta::text) > 65536 then 'meta may have 65,536 characters at most'
+    end;
+    if problem is null and meta is not null then
+        select jsonb_object_agg(key, value #>> '{}')::text, min(
+            'meta must have names as its keys, and strings of up to 4,096 characters or whole '
+            'numbers as its values'
+        ) filter (where key !~ name_pattern or not (
+            jsonb_typeof(value) = 'string' and length(value #>> '{}') <= 4096 or value::text ~ '^-?\d+$'
+        )) into labels, problem from jsonb_each(meta);
+    end if;
+    if problem is not null then
+        raise invalid_parameter_value using message = 'cannot dispatch: ' || problem;
+    end if;
+
+    insert into "released_sample".jobs (
+        handler, queue, priority, payload, meta, fingerprint, max_attempts, stage, due_at, created_at
+    )
+    select handler, queue, coalesce(priority, 0), body, labels, 0, 3,
+        case when delay > 0 then 'scheduled' else 'ready' end, now + coalesce(delay, 0), now
+    from "released_sample".clock
+    returning id into job_id;
+    insert into "released_sample".tallies (queue, handler, pending) values (queue, handler, 1);
+    perform "released_sample".wake(trim('"' from '"released_sample"'), case when delay > 0 then ',' else queue end);
+    return job_id;
+end $_$;
+
 CREATE FUNCTION released_sample.exchange(done_ids bigint[], results text[], worker bigint, worker_epoch integer, claim_token bigint, wanted integer, queues text[], plain text[], budgeted text[], avoid text[], max_crashes integer, mark_queue text, mark_priority integer, mark_id bigint, marks jsonb, max_bytes bigint, sweeps boolean, start_ids bigint[], tries integer[], start_holds text[], names text[], limits bigint[], windows double precision[], newcomers boolean[], bring_lines boolean[], use_jobs bigint[], use_gates integer[], use_units bigint[]) RETURNS TABLE(id bigint, handler text, queue text, priority smallint, payload text, started boolean, attempts integer, due_at double precision, waited double precision, watched boolean, crashes integer, snoozes integer, options text, meta text, gate text, need text, promoted boolean, fair_key text, created_at double precision)
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -436,6 +485,19 @@ begin
     ) as twin;
 end $$;
 
+CREATE FUNCTION released_sample.wake(channel text, topic text) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+    if pg_try_advisory_xact_lock(
+        hashtext(channel || ' ' || topic),
+        (date_part('epoch', clock_timestamp()) * 20)::bigint::bit(4)::integer
+    ) then
+        perform pg_notify(channel, '? ' || topic);
+    end if;
+    return true;
+end $$;
+
 SET default_tablespace = '';
 
 SET default_table_access_method = heap;
@@ -636,7 +698,8 @@ CREATE TABLE released_sample.outputs (
     last_number bigint NOT NULL,
     job_id bigint NOT NULL,
     attempt integer NOT NULL,
-    items text NOT NULL
+    items text NOT NULL,
+    step integer NOT NULL
 );
 
 CREATE TABLE released_sample.parts (
@@ -780,18 +843,19 @@ CREATE TABLE released_sample.workflows (
     fan_out integer NOT NULL,
     failed_step integer,
     rewinds integer NOT NULL,
-    cancel_at integer
+    cancel_at integer,
+    asked_in double precision
 );
 
-INSERT INTO released_sample.claims VALUES (3502367251988496, '{1,2,3}');
-INSERT INTO released_sample.claims VALUES (3502367251988496, '{4}');
-INSERT INTO released_sample.claims VALUES (3502367251988496, '{3}');
+INSERT INTO released_sample.claims VALUES (2026730465825423, '{1,2,3}');
+INSERT INTO released_sample.claims VALUES (2026730465825423, '{4}');
+INSERT INTO released_sample.claims VALUES (2026730465825423, '{3}');
 INSERT INTO released_sample.claims VALUES (1, '{6}');
 
-INSERT INTO released_sample.clock_shift VALUES (489415.69101190567);
+INSERT INTO released_sample.clock_shift VALUES (436622.4256699085);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.154979, 'Bury', 'negative', 'Traceback (most recent call last):
-  File "queuety_async/worker/runner.py", line 88, in _run
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.100437, 'Bury', 'negative', 'Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 92, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
   File "tests/storage/released/sample.py", line 41, in echo
@@ -799,33 +863,33 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.154979, 'Bury',
 queuety_async.definitions.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.01405859600004078,"buckets":{"-31":1,"-30":2}},"wait":{"seconds":0.21537113189697266,"buckets":{"-13":2,"-26":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.013237652000043454,"buckets":{"-28":1,"-29":1}},"wait":{"seconds":0.11821985244750977,"buckets":{"-13":1,"-24":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.01405859600004078,"buckets":{"-31":1,"-30":2}},"wait":{"seconds":0.21537113189697266,"buckets":{"-13":2,"-26":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.013237652000043454,"buckets":{"-28":1,"-29":1}},"wait":{"seconds":0.11821985244750977,"buckets":{"-13":1,"-24":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.019464069999983735,"buckets":{"-28":1,"-27":1,"-32":1}},"wait":{"seconds":0.13218998908996582,"buckets":{"-15":2,"-30":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.012509710000003338,"buckets":{"-30":1,"-28":1}},"wait":{"seconds":0.0707249641418457,"buckets":{"-15":1,"-28":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.019464069999983735,"buckets":{"-28":1,"-27":1,"-32":1}},"wait":{"seconds":0.13218998908996582,"buckets":{"-15":2,"-30":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.012509710000003338,"buckets":{"-30":1,"-28":1}},"wait":{"seconds":0.0707249641418457,"buckets":{"-15":1,"-28":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.03139, 1800000000.03139, 1800000000.134001, 1800000000.151002, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.03139, 1800000000.03139, 1800000000.134001, 1800000000.168861, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.164517, 1800000000.164517, 1800000000.174666, 1800000000.198664, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.244678, 1800000000.244678, NULL, 1800000000.249933, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.018179, 1800000000.018179, 1800000000.0815558, 1800000000.096607, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.018179, 1800000000.018179, 1800000000.0815558, 1800000000.10807, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.1155758, 1800000000.1155758, 1800000000.121012, 1800000000.1323278, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.170609, 1800000000.170609, NULL, 1800000000.175179, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.03139, 1800000000.185544, 1800000000.2011528, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.2516198, 1800000000.2516198, 1800000000.254536, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.258128, 1800000000.258128, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.2592819, 1800000600.2592819, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.265575, 1800000000.265575, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.272403, 1800000000.272403, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.272403, 1800000000.272403, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.276347, 1800000000.276347, NULL, 1800000000.276347, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.276347, 1800000000.276347, NULL, 1800000000.276347, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.276347, 1800000000.276347, NULL, 1800000000.276347, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.018179, 1800000000.1272328, 1800000000.1345809, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.176879, 1800000000.176879, 1800000000.1797009, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.183178, 1800000000.183178, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.1840098, 1800000600.1840098, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.188849, 1800000000.188849, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.1932518, 1800000000.1932518, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.1932518, 1800000000.1932518, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.196589, 1800000000.196589, NULL, 1800000000.196589, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.196589, 1800000000.196589, NULL, 1800000000.196589, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.196589, 1800000000.196589, NULL, 1800000000.196589, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO released_sample.line_tallies VALUES ('group:one', 2, 1);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-09 16:03:04.075846+00', NULL);
-INSERT INTO released_sample.migrations VALUES (2, '2027-01-09 16:03:04.075846+00', 2);
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-10 06:42:57.496624+00', NULL);
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-10 06:42:57.496624+00', 2);
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -836,8 +900,12 @@ INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
 INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL, NULL, 0);
 INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL, NULL, 0);
 
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 0, 2, 1, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 0, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 0, 1, 1, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
@@ -852,7 +920,7 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 3, 0, 0, 0
 
 INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}', 2, NULL);
 
-INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0, NULL);
+INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0, NULL, 1800000000.1345809);
 
 SELECT pg_catalog.setval('released_sample.jobs_id_seq', 14, true);
 

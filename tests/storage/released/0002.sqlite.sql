@@ -12,9 +12,9 @@ CREATE TABLE queuety_charges (
     expires_at real not null
 );
 CREATE TABLE queuety_claims (worker_id integer not null, job_ids text not null);
-INSERT INTO "queuety_claims" VALUES(4145007767586391,'[1,2,3]');
-INSERT INTO "queuety_claims" VALUES(4145007767586391,'[4]');
-INSERT INTO "queuety_claims" VALUES(4145007767586391,'[3]');
+INSERT INTO "queuety_claims" VALUES(4330473857936723,'[1,2,3]');
+INSERT INTO "queuety_claims" VALUES(4330473857936723,'[4]');
+INSERT INTO "queuety_claims" VALUES(4330473857936723,'[3]');
 INSERT INTO "queuety_claims" VALUES(1,'[6]');
 CREATE TABLE queuety_failures (
     job_id integer not null,
@@ -26,8 +26,8 @@ CREATE TABLE queuety_failures (
     traceback text not null,
     primary key (job_id, slot)
 );
-INSERT INTO "queuety_failures" VALUES(2,1,1,1800000000.124718,'Bury','negative','Traceback (most recent call last):
-  File "queuety_async/worker/runner.py", line 88, in _run
+INSERT INTO "queuety_failures" VALUES(2,1,1,1800000000.0658846,'Bury','negative','Traceback (most recent call last):
+  File "queuety_async/worker/runner.py", line 92, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
   File "tests/storage/released/sample.py", line 41, in echo
@@ -47,10 +47,10 @@ CREATE TABLE queuety_figures (
     data text not null,
     primary key (minute, queue, handler)
 );
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.05133189800017135,"buckets":{"-30":1,"-31":1,"-18":1}},"wait":{"seconds":0.13285326957702637,"buckets":{"-15":2,"-28":1}}}');
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004879783999967913,"buckets":{"-33":1,"-36":1}},"wait":{"seconds":0.06619596481323242,"buckets":{"-15":1,"-32":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.05133189800017135,"buckets":{"-30":1,"-31":1,"-18":1}},"wait":{"seconds":0.13285326957702637,"buckets":{"-15":2,"-28":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004879783999967913,"buckets":{"-33":1,"-36":1}},"wait":{"seconds":0.06619596481323242,"buckets":{"-15":1,"-32":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.02485679899999127,"buckets":{"-32":1,"-23":1,"-33":1}},"wait":{"seconds":0.07206010818481445,"buckets":{"-19":2,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.003255990000013753,"buckets":{"-35":1,"-38":1}},"wait":{"seconds":0.03637075424194336,"buckets":{"-19":1,"-37":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.02485679899999127,"buckets":{"-32":1,"-23":1,"-33":1}},"wait":{"seconds":0.07206010818481445,"buckets":{"-19":2,"-34":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.003255990000013753,"buckets":{"-35":1,"-38":1}},"wait":{"seconds":0.03637075424194336,"buckets":{"-19":1,"-37":1}}}');
 CREATE TABLE queuety_gates (
     name text not null primary key,
     used integer not null default 0,
@@ -86,10 +86,10 @@ CREATE TABLE queuety_history (
     result text,
     payload text not null
 , fair_key text, order_key text);
-INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1800000000.004281,1800000000.004281,1800000000.0687318,1800000000.1217773,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}',NULL,NULL);
-INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1800000000.004281,1800000000.004281,1800000000.0687318,1800000000.125195,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}',NULL,NULL);
-INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1800000000.1151221,1800000000.1151221,1800000000.1223474,1800000000.1299946,3,3,1,0,NULL,'{"budgets":[3],"step":true,"estimate":1}',NULL,'2','{"n":2}',NULL,NULL);
-INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1800000000.1450822,1800000000.1450822,NULL,1800000000.1467607,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1800000000.0043547,1800000000.0043547,1800000000.0406249,1800000000.063607,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1800000000.0043547,1800000000.0043547,1800000000.0406249,1800000000.0662775,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1800000000.0614801,1800000000.0614801,1800000000.0639315,1800000000.0686932,3,3,1,0,NULL,'{"budgets":[3],"step":true,"estimate":1}',NULL,'2','{"n":2}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1800000000.0806427,1800000000.0806427,NULL,1800000000.0818751,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}',NULL,NULL);
 CREATE TABLE queuety_jobs (
     id integer primary key autoincrement,
     status text not null default 'pending',
@@ -119,16 +119,16 @@ CREATE TABLE queuety_jobs (
     meta text,
     payload text not null
 , holds text, fair_key text, order_key text, expires_at real);
-INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1800000000.004281,1800000000.1282365,1800000000.1318698,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.1478436,1800000000.1478436,1800000000.1498728,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1800000000.1515458,1800000000.1515458,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1800000000.152566,1800000600.152566,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1800000000.1541059,1800000000.1541059,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1800000000.1554449,1800000000.1554449,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1800000000.1554449,1800000000.1554449,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1800000000.1569812,1800000000.1569812,NULL,1800000000.1569812,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1800000000.1569812,1800000000.1569812,NULL,1800000000.1569812,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1800000000.1569812,1800000000.1569812,NULL,1800000000.1569812,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1800000000.0043547,1800000000.0678906,1800000000.069937,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.0824895,1800000000.0824895,1800000000.0834987,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1800000000.0852292,1800000000.0852292,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1800000000.0859182,1800000600.0859182,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1800000000.0871177,1800000000.0871177,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1800000000.0884986,1800000000.0884986,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1800000000.0884986,1800000000.0884986,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1800000000.0895805,1800000000.0895805,NULL,1800000000.0895805,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1800000000.0895805,1800000000.0895805,NULL,1800000000.0895805,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1800000000.0895805,1800000000.0895805,NULL,1800000000.0895805,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL,NULL,NULL,NULL);
 CREATE TABLE queuety_keys (
     fingerprint integer primary key,
     job_id integer not null,
@@ -154,8 +154,8 @@ CREATE TABLE queuety_migrations (
     version integer primary key,
     applied_at text not null default current_timestamp
 , oldest_supported integer);
-INSERT INTO "queuety_migrations" VALUES(1,'2027-01-09 16:03:02',NULL);
-INSERT INTO "queuety_migrations" VALUES(2,'2027-01-09 16:03:02',2);
+INSERT INTO "queuety_migrations" VALUES(1,'2027-01-10 06:42:56',NULL);
+INSERT INTO "queuety_migrations" VALUES(2,'2027-01-10 06:42:56',2);
 CREATE TABLE queuety_notices (
     id integer primary key,
     kind text not null,
@@ -171,6 +171,7 @@ CREATE TABLE queuety_outputs (
     job_id integer not null,
     attempt integer not null,
     items text not null,
+    step integer not null,
     primary key (stream_id, last_number)
 );
 CREATE TABLE queuety_parts (
@@ -229,7 +230,7 @@ CREATE TABLE queuety_spends (
     primary key (job_id, key)
 ) without rowid;
 CREATE TABLE queuety_state (clock_shift real not null, indexed_until integer not null);
-INSERT INTO "queuety_state" VALUES(489417.5764067173,8);
+INSERT INTO "queuety_state" VALUES(436623.31916356087,8);
 CREATE TABLE queuety_steps (
     workflow_id integer not null,
     number integer not null,
@@ -278,9 +279,8 @@ CREATE TABLE queuety_tallies (
     buried integer not null default 0,
     cancelled integer not null default 0
 );
-INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,2,1,0,0);
+INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,1,1,1,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,0,0,0,0);
-INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,-1,0,1,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.echo',0,-1,1,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',-1,1,0,0,0);
 INSERT INTO "queuety_tallies" VALUES('default','sample.approval',1,-1,0,0,0);
@@ -312,8 +312,8 @@ CREATE TABLE queuety_workflows (
     fan_out integer not null,
     failed_step integer,
     rewinds integer not null
-, cancel_at integer);
-INSERT INTO "queuety_workflows" VALUES(3,5,1,2,0,NULL,0,NULL);
+, cancel_at integer, asked_in real);
+INSERT INTO "queuety_workflows" VALUES(3,5,1,2,0,NULL,0,NULL,1800000000.069937);
 CREATE INDEX queuety_jobs_scheduled on queuety_jobs (due_at) where stage = 'scheduled';
 CREATE INDEX queuety_jobs_children on queuety_jobs (parent_id) where parent_id is not null;
 CREATE INDEX queuety_jobs_labelled on queuety_jobs (id) where meta is not null;
@@ -349,6 +349,50 @@ CREATE INDEX queuety_jobs_expiring on queuety_jobs (expires_at) where expires_at
 CREATE INDEX queuety_keys_by_job on queuety_keys (job_id);
 CREATE INDEX queuety_saved_schedules_due on queuety_saved_schedules (due_at);
 CREATE INDEX queuety_saved_schedules_ticked on queuety_saved_schedules (ticked_at);
+CREATE VIEW queuety_dispatch (handler, payload, queue, priority, delay, meta) as
+select null, null, null, null, null, null where 0;
+CREATE TRIGGER queuety_dispatch_inserts instead of insert on queuety_dispatch
+begin
+    select raise(abort, 'cannot dispatch: handler must be a name of 1 to 200 characters, with no control character')
+    where typeof(new.handler) <> 'text' or trim(new.handler) = '' or length(new.handler) > 200
+        or instr(cast(new.handler as blob), x'00') or new.handler glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*';
+    select raise(abort, 'cannot dispatch: queue must be a name of 1 to 200 characters that is not *, has no comma or control character, and does not start or end in a space')
+    where new.queue is not null and (typeof(new.queue) <> 'text' or trim(new.queue) = '' or length(new.queue) > 200
+        or instr(cast(new.queue as blob), x'00') or new.queue glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*'
+        or new.queue = '*' or instr(new.queue, ',') or new.queue <> trim(new.queue));
+    select raise(abort, 'cannot dispatch: payload may have 16 MiB at most')
+    where length(cast(new.payload as blob)) > 16 * 1024 * 1024;
+    select raise(abort, 'cannot dispatch: payload must be a JSON object')
+    where new.payload is not null and not iif(
+        typeof(new.payload) = 'text' and json_valid(new.payload), json_type(new.payload) = 'object', 0
+    );
+    select raise(abort, 'cannot dispatch: priority must be from 0 to 3')
+    where new.priority not in (0, 1, 2, 3, '0', '1', '2', '3');
+    select raise(abort, 'cannot dispatch: delay must be from 0 seconds to 100 years')
+    where new.delay not between 0 and 100 * 366 * 86400;
+    select raise(abort, 'cannot dispatch: meta must be a JSON object')
+    where new.meta is not null and not iif(
+        typeof(new.meta) = 'text' and json_valid(new.meta), json_type(new.meta) = 'object', 0
+    );
+    select raise(abort, 'cannot dispatch: meta may have 65,536 characters at most')
+    where length(new.meta) > 65536;
+    select raise(abort, 'cannot dispatch: meta must have names as its keys, and strings of up to 4,096 characters or whole numbers as its values')
+    from json_each(new.meta)
+    where type not in ('text', 'integer') or length(value) > 4096
+        or typeof(key) <> 'text' or trim(key) = '' or length(key) > 200
+        or instr(cast(key as blob), x'00') or key glob '*[' || char(1) || '-' || char(31, 127) || '-' || char(159) || ']*';
+
+    insert into queuety_jobs (
+        handler, queue, priority, payload, meta, fingerprint, max_attempts, stage, due_at, created_at
+    )
+    select new.handler, coalesce(new.queue, 'default'), coalesce(new.priority, 0),
+        coalesce(new.payload, '{}'),
+        (select nullif(json_group_object(key, '' || value), '{}') from json_each(new.meta)),
+        0, 3, iif(new.delay > 0, 'scheduled', 'ready'), now + coalesce(new.delay, 0), now
+    from (select (julianday('now') - 2440587.5) * 86400 + clock_shift as now from queuety_state);
+    insert into queuety_tallies (queue, handler, pending)
+    values (coalesce(new.queue, 'default'), new.handler, 1);
+end;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('queuety_jobs',14);
 COMMIT;
