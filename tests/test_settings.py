@@ -6,7 +6,6 @@ from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
-from sqlalchemy import make_url
 
 from queuety_async import ConfigurationError, InvalidState, Queuety, QueuetyError
 
@@ -190,6 +189,6 @@ async def test_nor_does_a_refusal_by_a_live_server(postgres_url, caplog):
     assert SECRET not in said
 
 
-def test_a_url_object_is_refused_as_not_a_string():
-    with pytest.raises(ConfigurationError, match=r"must be a string, not a URL$"):
-        Queuety(make_url(f"postgresql://me:{SECRET}@localhost/db"))
+def test_a_url_of_an_unknown_type_is_refused():
+    with pytest.raises(ConfigurationError, match=r"must be a string, not a bytes$"):
+        Queuety(b"sqlite:///jobs.db")

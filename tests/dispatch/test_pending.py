@@ -128,7 +128,7 @@ async def test_jobs_inherit_the_meta_of_the_job_that_dispatched_them(app):
     child = await app.get(await app.result(parent_id))
     assert (child.meta, child.parent_id) == ({"tenant": "acme", "step": "two"}, parent_id)
     with pytest.raises(InvalidJob, match="meta 'tenant' must be a printable string"):
-        Note.dispatch().with_meta(tenant=7)
+        Note.dispatch().with_meta(tenant="\0")
 
 
 async def test_a_class_dispatches_to_the_running_job_s_app_or_else_the_only_open_one():

@@ -46,6 +46,7 @@ def _after_migrating(using: str, plan: object = None, **others: Any) -> None:
 
 def _empty_the_queue() -> None:
     schema = the_app().settings.schema
+    the_app()._runtime.portal.close_if_unused()
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
             prefix, tables = "queuety_", connection.introspection.table_names(cursor)
