@@ -54,6 +54,8 @@ with added as (
 select array(select id from added), pg_current_xact_id()::text,
     case when $8::text is not null then {notify}($7, $8) end"""
 
+_ADD_ONE = "select queuety.add_job($1, $2, $3, $4, $5, $6, null, 0, $7), pg_current_xact_id()::text"
+
 _AMEND = """
 update queuety.jobs set (payload, expires_at) = (
     select ($2::text[])[i], ($3::float8[])[i] from array_position($1::bigint[], id) as i
@@ -106,6 +108,11 @@ class Inserts(Records):
         if not jobs:
             return []
         self.topics |= (topics := topics_of(jobs))
+        if self.is_callers and len(jobs) == 1 and (shared := shared_columns(jobs)):
+            channel = self.session.schema if self.wakes_workers else None
+            own = jobs[0].payload, jobs[0].fingerprint, channel
+            ((job_id, self.transaction_id),) = await self.session.fetch(_ADD_ONE, *shared, *own)
+            return [job_id]
         messages = [*topics] if self.wakes_workers else ()
         ids, self.transaction_id = await insert_jobs(self.session, jobs, messages, "queuety.wake")
         return ids

@@ -35,7 +35,11 @@ _BAD_VALUE = (
     asyncpg.ProgramLimitExceededError,
     asyncpg.PLPGSQLError,
 )
-MISSING_SCHEMA = (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError)
+MISSING_SCHEMA = (
+    asyncpg.UndefinedTableError,
+    asyncpg.UndefinedFunctionError,
+    asyncpg.InvalidSchemaNameError,
+)
 
 
 class Pool:

@@ -13,6 +13,30 @@ begin
     return true;
 end $$;
 
+-- Store one plain job. A function keeps its plans, even for a driver that prepares no statement.
+create function queuety.add_job(
+    handler text, queue text, priority integer, max_attempts integer, payload text,
+    fingerprint bigint, meta text, delay float8, channel text
+) returns bigint
+language plpgsql
+as $$
+declare
+    job_id bigint;
+begin
+    with tallied as (insert into queuety.tallies (queue, handler, pending) values (queue, handler, 1))
+    insert into queuety.jobs (
+        handler, queue, priority, max_attempts, payload, fingerprint, meta, stage, due_at, created_at
+    )
+    select handler, queue, priority, max_attempts, payload, fingerprint, meta,
+        case when delay > 0 then 'scheduled' else 'ready' end, now + delay, now
+    from (select (select now from queuety.clock) offset 0) as clock
+    returning id into job_id;
+    if channel is not null then
+        perform queuety.wake(channel, case when delay > 0 then ',' else queue end);
+    end if;
+    return job_id;
+end $$;
+
 -- The documented way to dispatch from SQL. The payload may be json, jsonb or text.
 create function queuety.dispatch(
     handler text,
@@ -29,7 +53,6 @@ declare
     body text := coalesce(payload::text, '{}');
     problem text;
     labels text;
-    job_id bigint;
 begin
     queue := coalesce(queue, 'default');
     problem := case
@@ -57,15 +80,8 @@ begin
     if problem is not null then
         raise invalid_parameter_value using message = 'cannot dispatch: ' || problem;
     end if;
-
-    insert into queuety.jobs (
-        handler, queue, priority, payload, meta, fingerprint, max_attempts, stage, due_at, created_at
-    )
-    select handler, queue, coalesce(priority, 0), body, labels, 0, 3,
-        case when delay > 0 then 'scheduled' else 'ready' end, now + coalesce(delay, 0), now
-    from queuety.clock
-    returning id into job_id;
-    insert into queuety.tallies (queue, handler, pending) values (queue, handler, 1);
-    perform queuety.wake(trim('"' from '"queuety"'), case when delay > 0 then ',' else queue end);
-    return job_id;
+    return queuety.add_job(
+        handler, queue, coalesce(priority, 0), 3, body, 0, labels, coalesce(delay, 0),
+        trim('"' from '"queuety"')
+    );
 end $$;

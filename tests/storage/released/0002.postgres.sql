@@ -13,6 +13,26 @@ SET row_security = off;
 
 CREATE SCHEMA released_sample;
 
+CREATE FUNCTION released_sample.add_job(handler text, queue text, priority integer, max_attempts integer, payload text, fingerprint bigint, meta text, delay double precision, channel text) RETURNS bigint
+    LANGUAGE plpgsql
+    AS $$
+declare
+    job_id bigint;
+begin
+    with tallied as (insert into "released_sample".tallies (queue, handler, pending) values (queue, handler, 1))
+    insert into "released_sample".jobs (
+        handler, queue, priority, max_attempts, payload, fingerprint, meta, stage, due_at, created_at
+    )
+    select handler, queue, priority, max_attempts, payload, fingerprint, meta,
+        case when delay > 0 then 'scheduled' else 'ready' end, now + delay, now
+    from (select (select now from "released_sample".clock) offset 0) as clock
+    returning id into job_id;
+    if channel is not null then
+        perform "released_sample".wake(channel, case when delay > 0 then ',' else queue end);
+    end if;
+    return job_id;
+end $$;
+
 CREATE FUNCTION released_sample.admit(worker bigint, archived bigint[], start_ids bigint[], tries integer[], start_holds text[], names text[], limits bigint[], windows double precision[], newcomers boolean[], bring_lines boolean[], use_jobs bigint[], use_gates integer[], use_units bigint[], OUT started bigint[], OUT to_review text[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
@@ -143,7 +163,6 @@ declare
     body text := coalesce(payload::text, '{}');
     problem text;
     labels text;
-    job_id bigint;
 begin
     queue := coalesce(queue, 'default');
     problem := case
@@ -171,17 +190,10 @@ begin
     if problem is not null then
         raise invalid_parameter_value using message = 'cannot dispatch: ' || problem;
     end if;
-
-    insert into "released_sample".jobs (
-        handler, queue, priority, payload, meta, fingerprint, max_attempts, stage, due_at, created_at
-    )
-    select handler, queue, coalesce(priority, 0), body, labels, 0, 3,
-        case when delay > 0 then 'scheduled' else 'ready' end, now + coalesce(delay, 0), now
-    from "released_sample".clock
-    returning id into job_id;
-    insert into "released_sample".tallies (queue, handler, pending) values (queue, handler, 1);
-    perform "released_sample".wake(trim('"' from '"released_sample"'), case when delay > 0 then ',' else queue end);
-    return job_id;
+    return "released_sample".add_job(
+        handler, queue, coalesce(priority, 0), 3, body, 0, labels, coalesce(delay, 0),
+        trim('"' from '"released_sample"')
+    );
 end $_$;
 
 CREATE FUNCTION released_sample.exchange(done_ids bigint[], results text[], worker bigint, worker_epoch integer, claim_token bigint, wanted integer, queues text[], plain text[], budgeted text[], avoid text[], max_crashes integer, mark_queue text, mark_priority integer, mark_id bigint, marks jsonb, max_bytes bigint, sweeps boolean, start_ids bigint[], tries integer[], start_holds text[], names text[], limits bigint[], windows double precision[], newcomers boolean[], bring_lines boolean[], use_jobs bigint[], use_gates integer[], use_units bigint[]) RETURNS TABLE(id bigint, handler text, queue text, priority smallint, payload text, started boolean, attempts integer, due_at double precision, waited double precision, watched boolean, crashes integer, snoozes integer, options text, meta text, gate text, need text, promoted boolean, fair_key text, created_at double precision)
@@ -847,14 +859,14 @@ CREATE TABLE released_sample.workflows (
     asked_in double precision
 );
 
-INSERT INTO released_sample.claims VALUES (2026730465825423, '{1,2,3}');
-INSERT INTO released_sample.claims VALUES (2026730465825423, '{4}');
-INSERT INTO released_sample.claims VALUES (2026730465825423, '{3}');
+INSERT INTO released_sample.claims VALUES (673554033327442, '{1,2,3}');
+INSERT INTO released_sample.claims VALUES (673554033327442, '{4}');
+INSERT INTO released_sample.claims VALUES (673554033327442, '{3}');
 INSERT INTO released_sample.claims VALUES (1, '{6}');
 
-INSERT INTO released_sample.clock_shift VALUES (436622.4256699085);
+INSERT INTO released_sample.clock_shift VALUES (432171.5546629429);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.100437, 'Bury', 'negative', 'Traceback (most recent call last):
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.167539, 'Bury', 'negative', 'Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 92, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -863,33 +875,33 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.100437, 'Bury',
 queuety_async.definitions.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.019464069999983735,"buckets":{"-28":1,"-27":1,"-32":1}},"wait":{"seconds":0.13218998908996582,"buckets":{"-15":2,"-30":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.012509710000003338,"buckets":{"-30":1,"-28":1}},"wait":{"seconds":0.0707249641418457,"buckets":{"-15":1,"-28":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.019464069999983735,"buckets":{"-28":1,"-27":1,"-32":1}},"wait":{"seconds":0.13218998908996582,"buckets":{"-15":2,"-30":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.012509710000003338,"buckets":{"-30":1,"-28":1}},"wait":{"seconds":0.0707249641418457,"buckets":{"-15":1,"-28":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.02906282799995097,"buckets":{"-25":1,"-33":1,"-24":1}},"wait":{"seconds":0.21934747695922852,"buckets":{"-12":2,"-27":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.04656355599991002,"buckets":{"-18":1,"-32":1}},"wait":{"seconds":0.11485528945922852,"buckets":{"-12":1,"-26":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.02906282799995097,"buckets":{"-25":1,"-33":1,"-24":1}},"wait":{"seconds":0.21934747695922852,"buckets":{"-12":2,"-27":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.04656355599991002,"buckets":{"-18":1,"-32":1}},"wait":{"seconds":0.11485528945922852,"buckets":{"-12":1,"-26":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.018179, 1800000000.018179, 1800000000.0815558, 1800000000.096607, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.018179, 1800000000.018179, 1800000000.0815558, 1800000000.10807, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.1155758, 1800000000.1155758, 1800000000.121012, 1800000000.1323278, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.170609, 1800000000.170609, NULL, 1800000000.175179, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.0371609, 1800000000.0371609, 1800000000.142374, 1800000000.163359, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.0371609, 1800000000.0371609, 1800000000.142374, 1800000000.177166, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.209046, 1800000000.209046, 1800000000.217967, 1800000000.230553, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.268441, 1800000000.268441, NULL, 1800000000.273305, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.018179, 1800000000.1272328, 1800000000.1345809, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.176879, 1800000000.176879, 1800000000.1797009, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.183178, 1800000000.183178, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.1840098, 1800000600.1840098, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.188849, 1800000000.188849, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.1932518, 1800000000.1932518, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.1932518, 1800000000.1932518, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.196589, 1800000000.196589, NULL, 1800000000.196589, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.196589, 1800000000.196589, NULL, 1800000000.196589, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.196589, 1800000000.196589, NULL, 1800000000.196589, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.0371609, 1800000000.2236938, 1800000000.233336, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.2749639, 1800000000.2749639, 1800000000.27795, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.282469, 1800000000.282469, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.284251, 1800000600.284251, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.289526, 1800000000.289526, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.291967, 1800000000.291967, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.291967, 1800000000.291967, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.2959769, 1800000000.2959769, NULL, 1800000000.2959769, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.2959769, 1800000000.2959769, NULL, 1800000000.2959769, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.2959769, 1800000000.2959769, NULL, 1800000000.2959769, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO released_sample.line_tallies VALUES ('group:one', 2, 1);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-10 06:42:57.496624+00', NULL);
-INSERT INTO released_sample.migrations VALUES (2, '2027-01-10 06:42:57.496624+00', 2);
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-10 07:57:08.237308+00', NULL);
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-10 07:57:08.237308+00', 2);
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -900,10 +912,14 @@ INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
 INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL, NULL, 0);
 INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL, NULL, 0);
 
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -2, 2, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 0, 1, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 0, 1, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
@@ -920,7 +936,7 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 3, 0, 0, 0
 
 INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}', 2, NULL);
 
-INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0, NULL, 1800000000.1345809);
+INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0, NULL, 1800000000.233336);
 
 SELECT pg_catalog.setval('released_sample.jobs_id_seq', 14, true);
 
