@@ -110,3 +110,17 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     if close := get_close_matches(str(word), choices, n=1):
         return f"did you mean {close[0]!r}?"
     return f"use one of {', '.join(choices)}"
+
+
+def spoken(seconds: float) -> str:
+    """A duration of a second or more, in its two largest units: "3 days", "2 h 5 min"."""
+    left, parts = round(seconds), list[str]()
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+        whole, left = divmod(left, size)
+        if len(parts) == 1 and left * 2 >= size > 1:
+            return spoken(round(seconds) + size - left)
+        if whole or parts:
+            parts.append(
+                f"{whole:,} {'day' if (whole, size) == (1, 86400) else unit}" if whole else ""
+            )
+    return " ".join(parts[:2]).strip() or "0 s"

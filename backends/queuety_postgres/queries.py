@@ -2,30 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-from queuety_async.storage.jobs import JobQuery, JobSummary, Line, StoredJob
+from queuety_async.storage.jobs import JobSummary, Line
 from queuety_async.storage.records import Gate, Output, Tally
-from queuety_postgres.records import Records, columns
+from queuety_postgres.records import columns
+from queuety_postgres.searches import UNHAPPY, Searches
 
-_STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
-    max_attempts, created_at, due_at, started_at"""
 _STANDING = "id, handler, queue, status, parent_id, created_at, order_key"
-_FILTERS = {
-    "ids": "id = any({})",
-    "status": "status = {}",
-    "queue": "queue = {}",
-    "handler": "handler = {}",
-    "meta": "meta is not null and meta::jsonb @> {}::text::jsonb",
-    "parent_id": "parent_id = {}",
-    "before": "id < {}",
-}
-_UNHAPPY = "status <> 'completed'"  # spelled out so that the partial index is seen to apply
-
-# No index leads to running jobs, but the records of claims do.
-_RUNNING = """(
-    select * from queuety.jobs where id = any(array(select unnest(job_ids) from queuety.claims))
-    offset 0
-) as running"""
-
 _SUMS = """sum(pending)::bigint, sum(processing)::bigint, sum(completed)::bigint,
     sum(buried)::bigint, sum(cancelled)::bigint"""
 
@@ -94,6 +76,37 @@ select name, (
     ) as first
 ) from queues where name <> ''"""
 
+_FRONT = """
+select min(due_at) as due_at, count(*) < $2 or bool_or(due_at <= created_at) as is_sure from (
+    select due_at, created_at {} and queue = name and -priority = level and worker_id is null
+    order by -priority, {} limit $2
+) as jobs"""
+_EARLIEST_DUE = f"""
+select coalesce(min(due_at), 'infinity'), bool_and(is_sure)
+from unnest($1::text[]) with ordinality as queues (name, position), generate_series(-3, 0) as level,
+    lateral (
+        ({_FRONT.format(_UNKEYED, "id")}) union all ({_FRONT.format(_KEYED, "fair_key, id")})
+    ) as front
+group by position order by position"""
+
+_BLOCKED_KEYS = f"""
+select order_key, id, (
+    select count(*) from (
+        select from queuety.jobs
+        where order_key = job.order_key and stage in ('ordered', 'unresolved') limit $2
+    ) as behind
+) from queuety.history as job
+where status = 'buried' and {UNHAPPY} and order_key is not null
+    and id = (select job_id from queuety.order_keys where name = job.order_key)
+order by id limit $1"""
+
+_FAIR_KEYS = """
+select queue, fair_key, count(*) from (
+    select queue, fair_key, status from queuety.jobs order by id desc limit $2
+) as newest
+where fair_key is not null and status = 'pending'
+group by queue, fair_key order by 3 desc, 1, 2 limit $1"""
+
 # Not min(), for which the planner reads a whole index that it believes to be empty.
 _NEXT_DUE = """
 select least(
@@ -132,32 +145,7 @@ select position, later.* from unnest($1::bigint[], $2::bigint[])
 ) as later"""
 
 
-class Queries(Records):
-    async def jobs(self, query: JobQuery) -> list[StoredJob]:
-        given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
-        tests = [_FILTERS[name].format(f"${number}") for number, name in enumerate(given, 2)]
-        where = " and ".join(tests) or "true"
-        live = _RUNNING if query.status == "processing" else "queuety.jobs"
-        # SQL_ASCII counts bytes, so it would cut through a character.
-        is_unicode = query.cut_at is not None and self.session.encoding == "UTF8"
-        payload, result = (
-            f"substr({column}, 1, {query.cut_at:d})" if query.cut_at and is_unicode else column
-            for column in ("payload", "result")
-        )
-        stored, parts = _STORED.format(payload), []
-        if query.reads_unfinished:
-            parts.append(f"select {stored}, null::float8, null, null from {live} where {where}")
-        if query.reads_history:
-            unhappy = f"and {_UNHAPPY}" if query.skips_completed else ""
-            parts.append(
-                f"select {stored}, finished_at, {result}, note from queuety.history "
-                f"where {where} {unhappy}"
-            )
-        union = " union all ".join(f"({part} order by id desc limit $1)" for part in parts)
-        statement = f"select * from ({union}) as jobs order by id desc limit $1"
-        rows = await self.session.fetch(statement, query.limit, *given.values())
-        return [StoredJob(*row) for row in rows]
-
+class Queries(Searches):
     async def summaries(self, ids: Collection[int]) -> list[JobSummary]:
         statement = f"""
             select {_STANDING}, null::float8 from queuety.jobs where id = any($1)
@@ -165,7 +153,7 @@ class Queries(Records):
         return [JobSummary(*row) for row in await self.session.fetch(statement, list(ids))]
 
     async def history(self, after_id: int, limit: int, status: str | None) -> list[JobSummary]:
-        only = "$3::text is null" if status is None else f"status = $3 and {_UNHAPPY}"
+        only = "$3::text is null" if status is None else f"status = $3 and {UNHAPPY}"
         statement = f"""
             select {_STANDING}, finished_at from queuety.history
             where id > $1 and {only} order by id limit $2"""
@@ -199,6 +187,15 @@ class Queries(Records):
 
     async def ready_queues(self, keys: int = 1) -> dict[str, float | None]:
         return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES, keys)}
+
+    async def earliest_due(self, queues: Sequence[str], limit: int) -> list[tuple[float, bool]]:
+        return [(row[0], row[1]) for row in await self.session.fetch(_EARLIEST_DUE, queues, limit)]
+
+    async def blocked_keys(self, limit: int, most: int) -> list[tuple[str, int, int]]:
+        return [(key, id, n) for key, id, n in await self.session.fetch(_BLOCKED_KEYS, limit, most)]
+
+    async def fair_keys(self, limit: int, newest: int) -> list[tuple[str, str, int]]:
+        return [(q, key, n) for q, key, n in await self.session.fetch(_FAIR_KEYS, limit, newest)]
 
     async def next_due(self) -> float | None:
         due_at: float | None = await self.session.value(_NEXT_DUE)

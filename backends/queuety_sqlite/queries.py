@@ -3,30 +3,13 @@
 from collections.abc import Collection, Sequence
 from itertools import starmap
 
-from queuety_async.storage.jobs import JobQuery, JobSummary, Line, StoredJob
+from queuety_async.storage.jobs import JobSummary, Line
 from queuety_async.storage.records import Gate, Output, Tally, among, at_least
-from queuety_sqlite.records import Records
+from queuety_sqlite.searches import UNHAPPY, Searches
 from queuety_sqlite.session import json_list
 
-_STORED = """id, handler, queue, priority, {}, options, meta, parent_id, status, attempts,
-    max_attempts, created_at, due_at, started_at"""
 _STANDING = "id, handler, queue, status, parent_id, created_at, order_key"
 _IDS = "id in (select value from json_each(?1))"
-_FILTERS = {
-    "ids": "id in (select value from json_each({}))",
-    "status": "status = {}",
-    "queue": "queue = {}",
-    "handler": "handler = {}",
-    "meta": """meta is not null and not exists (
-        select key, value from json_each({}) except select key, value from json_each(meta))""",
-    "parent_id": "parent_id = {}",
-    "before": "id < {}",
-}
-_UNHAPPY = "status <> 'completed'"  # spelled out so that the partial index is seen to apply
-
-# No index leads to running jobs, but the records of claims do.
-_CLAIMED = "select distinct value from queuety_claims, json_each(job_ids)"
-
 _SUMS = "sum(pending), sum(processing), sum(completed), sum(buried), sum(cancelled)"
 
 _MISCOUNTS = f"""
@@ -91,6 +74,38 @@ select name, min(iif(
     (select due_at {_KEYED} {_UNCLAIMED} and fair_key = of_key order by id limit 1)
 )) from keys group by name"""
 
+_FRONT = """
+select min(due_at) as due_at, count(*) < ?2 or max(due_at <= created_at) as is_sure from (
+    select due_at, created_at {} and queue = ?1 and priority = {} and worker_id is null
+    order by {} limit ?2
+)"""
+_FRONTS = [
+    _FRONT.format(source, priority, order)
+    for source, order in ((_UNKEYED, "id"), (_KEYED, "fair_key, id"))
+    for priority in range(4)
+]
+_EARLIEST_DUE = (
+    f"select coalesce(min(due_at), 9e999), min(is_sure) from ({' union all '.join(_FRONTS)})"
+)
+
+_BLOCKED_KEYS = f"""
+select order_key, id, (
+    select count(*) from (
+        select 1 from queuety_jobs indexed by queuety_jobs_ordered
+        where order_key = job.order_key and stage in ('ordered', 'unresolved') limit ?2
+    )
+) from queuety_history as job
+where status = 'buried' and {UNHAPPY} and order_key is not null
+    and id = (select job_id from queuety_order_keys where name = job.order_key)
+order by id limit ?1"""
+
+_FAIR_KEYS = """
+select queue, fair_key, count(*) from (
+    select queue, fair_key, status from queuety_jobs order by id desc limit ?2
+)
+where fair_key is not null and status = 'pending'
+group by queue, fair_key order by 3 desc, 1, 2 limit ?1"""
+
 _NEXT_DUE = """
 select min(due_at) from (
     select min(due_at) as due_at from queuety_jobs where stage = 'scheduled'
@@ -121,32 +136,7 @@ select exists (
 )"""
 
 
-class Queries(Records):
-    async def jobs(self, query: JobQuery) -> list[StoredJob]:
-        given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
-        if query.status == "processing":
-            given.setdefault("ids", [id for (id,) in await self.session.fetch(_CLAIMED)])
-        if "ids" in given:
-            given["ids"] = json_list(given["ids"])
-        tests = [_FILTERS[name].format(f"?{number}") for number, name in enumerate(given, 2)]
-        where = " and ".join(tests) or "true"
-        payload, result = (
-            column if query.cut_at is None else f"substr({column}, 1, {query.cut_at:d})"
-            for column in ("payload", "result")
-        )
-        stored, parts = _STORED.format(payload), []
-        if query.reads_unfinished:
-            parts.append(f"select {stored}, null, null, null from queuety_jobs where {where}")
-        if query.reads_history:
-            unhappy = f"and {_UNHAPPY}" if query.skips_completed else ""
-            parts.append(
-                f"select {stored}, finished_at, {result}, note from queuety_history "
-                f"where {where} {unhappy}"
-            )
-        statement = f"{' union all '.join(parts)} order by id desc limit ?1"
-        rows = await self.session.fetch(statement, query.limit, *given.values())
-        return list(starmap(StoredJob, rows))
-
+class Queries(Searches):
     async def summaries(self, ids: Collection[int]) -> list[JobSummary]:
         statement = f"""
             select {_STANDING}, null from queuety_jobs where {_IDS}
@@ -154,7 +144,7 @@ class Queries(Records):
         return list(starmap(JobSummary, await self.session.fetch(statement, json_list(list(ids)))))
 
     async def history(self, after_id: int, limit: int, status: str | None) -> list[JobSummary]:
-        only = "?3 is null" if status is None else f"status = ?3 and {_UNHAPPY}"
+        only = "?3 is null" if status is None else f"status = ?3 and {UNHAPPY}"
         statement = f"""
             select {_STANDING}, finished_at from queuety_history
             where id > ?1 and {only} order by id limit ?2"""
@@ -188,6 +178,16 @@ class Queries(Records):
 
     async def ready_queues(self, keys: int = 1) -> dict[str, float | None]:
         return {queue: due_at for queue, due_at in await self.session.fetch(_READY_QUEUES, keys)}
+
+    async def earliest_due(self, queues: Sequence[str], limit: int) -> list[tuple[float, bool]]:
+        rows = [(await self.session.fetch(_EARLIEST_DUE, queue, limit))[0] for queue in queues]
+        return [(due_at, bool(is_sure)) for due_at, is_sure in rows]
+
+    async def blocked_keys(self, limit: int, most: int) -> list[tuple[str, int, int]]:
+        return [(key, id, n) for key, id, n in await self.session.fetch(_BLOCKED_KEYS, limit, most)]
+
+    async def fair_keys(self, limit: int, newest: int) -> list[tuple[str, str, int]]:
+        return [(q, key, n) for q, key, n in await self.session.fetch(_FAIR_KEYS, limit, newest)]
 
     async def next_due(self) -> float | None:
         due_at: float | None = (await self.session.fetch(_NEXT_DUE))[0][0]

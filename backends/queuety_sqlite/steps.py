@@ -8,8 +8,10 @@ from queuety_async.storage.jobs import Checkpoint
 from queuety_sqlite.session import Session
 
 _STEP = """
-insert into queuety_steps (workflow_id, number, slot, kind, name, fingerprint, status, value, note)
-select id, ?5, 0, ?6, ?7, 0, ?8, ?9, ?10 from queuety_jobs
+insert into queuety_steps (
+    workflow_id, number, slot, kind, name, fingerprint, status, value, note, began_at
+)
+select id, ?5, 0, ?6, ?7, 0, ?8, ?9, ?10, ?11 from queuety_jobs
 where id = ?1 and worker_id = ?2 and token = ?3 and status = 'processing'
 on conflict do nothing"""
 

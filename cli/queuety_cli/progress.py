@@ -6,7 +6,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bar(label: str, total: int | None, done: Callable[[], int]) -> Iterator[None]:
+def progress_bar(
+    label: str, total: int | Callable[[], int] | None, done: Callable[[], int]
+) -> Iterator[None]:
     """`done` is asked from another thread, at each redraw. It may outgrow `total`."""
     if not sys.stderr.isatty():
         yield
@@ -17,11 +19,11 @@ def progress_bar(label: str, total: int | None, done: Callable[[], int]) -> Iter
 
     console = Console(stderr=True)
     progress = Progress(*Progress.get_default_columns()[:-1], TimeElapsedColumn(), console=console)
-    task = progress.add_task(label, total=total or None)
+    task = progress.add_task(label, total=None)
 
     def draw() -> RenderableType:
-        so_far = done()
-        progress.update(task, completed=so_far, total=max(total, so_far) if total else None)
+        so_far, goal = done(), total() if callable(total) else total
+        progress.update(task, completed=so_far, total=max(goal, so_far) if goal else None)
         return progress.get_renderable()
 
     with Live(get_renderable=draw, console=console, transient=True, redirect_stdout=False):

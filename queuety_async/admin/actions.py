@@ -7,7 +7,6 @@ from functools import partial
 
 from queuety_async import codec, settings, values
 from queuety_async.admin.queries import checked_id, summary_of
-from queuety_async.admin.records import RetryCount
 from queuety_async.admin.workflows import is_workflow
 from queuety_async.errors import ConfigurationError, InvalidState
 from queuety_async.inserts.shared_commit import patiently
@@ -18,7 +17,8 @@ from queuety_async.storage.records import Pause, among
 from queuety_async.transitions import purging, waking
 from queuety_async.transitions.cancelling import cancel_gracefully
 from queuety_async.transitions.commit import commit, commit_fully
-from queuety_async.transitions.handled import handled_failures, what_will_not_follow
+from queuety_async.transitions.deleting import end_for_deletion, forget_ended
+from queuety_async.transitions.handled import what_will_not_follow
 from queuety_async.transitions.ordering import cancel_if_blocking
 from queuety_async.transitions.recovery import recover_expired, recover_orphans
 from queuety_async.transitions.revival import (
@@ -28,9 +28,8 @@ from queuety_async.transitions.revival import (
     revive,
     revive_from,
 )
-from queuety_async.transitions.unit import DELETED, UnitOfWork
+from queuety_async.transitions.unit import UnitOfWork
 
-_BATCH = 1000
 _WAIT_FOR_STOP = 5
 _ADVICE = {
     ("pending", "retried"): ": to end its delay, backoff or sleep, use run_now",
@@ -72,27 +71,6 @@ async def retry(database: Database, job_id: int, from_step: int | None) -> str |
         except ChildStillStopping as error:
             if (stopping := error.job_id) in waited_for:
                 raise
-
-
-async def retry_buried(database: Database, queue: str | None) -> RetryCount:
-    async def buried(tx: Transaction) -> list[JobSummary]:
-        return await tx.history(after_id, _BATCH, JobStatus.BURIED.value)
-
-    async def work(unit: UnitOfWork) -> tuple[int, int]:
-        ids = {job.id for job in batch if queue in (None, job.queue)}
-        handled = await handled_failures(unit, ids)
-        await revive(unit, ids - handled)
-        await rejoin_workflows(unit)
-        skipped = handled | (ids - unit.revived.keys())
-        return sum(was == JobStatus.BURIED for was in unit.revived.values()), len(skipped)
-
-    retried = skipped = after_id = 0
-    while batch := await database.read(buried):
-        counts = await commit_fully(database, work, Turn.OPERATOR)
-        retried, skipped, after_id = retried + counts[0], skipped + counts[1], batch[-1].id
-    count = RetryCount(retried)
-    count.skipped = skipped
-    return count
 
 
 async def run_now(database: Database, job_id: int) -> None:
@@ -138,26 +116,16 @@ async def cancel_workflow(runtime: Runtime, database: Database, job_id: int) -> 
 
 async def delete(database: Database, job_id: int) -> None:
     async def end_it(unit: UnitOfWork) -> None:
-        job = (await unit.load([job_id])).get(job_id)
-        summary = await summary_of(unit.tx, job_id)
-        if job is not None and job.status != JobStatus.PENDING:
-            raise _wrong_state(summary, "deleted")
-        if job is not None:
-            unit.cancel(job, "it was deleted")
-        completed = summary.status == JobStatus.COMPLETED
-        unit.ended_parents[job_id] = JobStatus.COMPLETED if completed else DELETED
-
-    async def forget_it(unit: UnitOfWork) -> None:
-        summary = await summary_of(unit.tx, job_id)
-        if summary.finished_at is None:
-            raise InvalidState(f"job {job_id} was retried while it was being deleted")
-        await purging.forget(unit, [summary])
-        if summary.order_key is not None:
-            unit.end_turn(job_id, summary.order_key)
+        if not await end_for_deletion(unit, [job_id]):
+            raise _wrong_state(await summary_of(unit.tx, job_id), "deleted")
 
     await _let_it_stop(database, job_id)
     await commit_fully(database, end_it, Turn.OPERATOR)
-    await commit(database, forget_it, Turn.OPERATOR)
+    if not (await commit(database, partial(forget_ended, ids=[job_id]), Turn.OPERATOR))[0]:
+        await database.read(
+            lambda tx: summary_of(tx, job_id)
+        )  # it raises if another has deleted it
+        raise InvalidState(f"job {job_id} was retried while it was being deleted")
 
 
 async def pause(database: Database, queue: str) -> None:

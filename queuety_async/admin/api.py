@@ -1,26 +1,47 @@
 """The calls that inspect and manage jobs of `Queuety`. Each is awaited, or takes `.blocking()`."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from datetime import tzinfo
 from functools import partial, wraps
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from queuety_async import values
-from queuety_async.admin import actions, explain, limits, overview, queries, schedules, workflows
+from queuety_async.admin import (
+    actions,
+    bulk,
+    explain,
+    limits,
+    listing,
+    overview,
+    queries,
+    schedules,
+    workflows,
+)
+from queuety_async.admin import health as concerns
+from queuety_async.admin.bulk import OnProgress
+from queuety_async.admin.filters import FilterKeywords, OtherFilterKeywords, checked_filter
 from queuety_async.admin.records import (
+    BlockedKey,
+    BuriedGroups,
     Dependencies,
+    FairKey,
+    Health,
+    JobCount,
+    JobList,
     JobRecord,
     LimitRecord,
     Metrics,
+    OutputEvent,
     QueueRecord,
     RetryCount,
     ScheduleRecord,
     WorkerRecord,
     WorkflowRecord,
 )
-from queuety_async.admin.watching import Watch, next_events
+from queuety_async.admin.watching import Watch, latest_events, next_events
 from queuety_async.dispatch.batch import Item
-from queuety_async.errors import ConfigurationError, JobNotFound
+from queuety_async.errors import ConfigurationError, JobNotFound, StorageUnavailable
 from queuety_async.runtime import Database, Runtime
 from queuety_async.runtime.deferred import Call, Deferred
 from queuety_async.schedules import saved
@@ -46,13 +67,65 @@ class Admin:
         limit: int = 50,
         before: int | None = None,
         cut_at: int | None = None,
-    ) -> Deferred[list[JobRecord]]:
+        *,
+        limit_name: str | None = None,
+        search: str | None = None,
+        error: str | None = None,
+        after: int | None = None,
+        within: Duration | None = None,
+    ) -> Deferred[JobList]:
         """Jobs, newest first. For the next page, pass the last one's id as `before`.
 
         A payload or result whose JSON is longer than `cut_at` comes as a str: its start.
+        `within` bounds the time, and the list's `stopped_at` then says how far back it looked.
         """
-        query = queries.checked_query(status, queue, handler, meta, parent, limit, before, cut_at)
-        return Call(self._runtime, lambda db: queries.find_jobs(self._runtime, db, query))
+        wanted = checked_filter(
+            {"status": status, "queue": queue, "handler": handler, "meta": meta, "parent": parent}
+            | {"limit_name": limit_name, "search": search, "error": error}
+            | {"before": before, "after": after}
+        )
+        cut_at = None if cut_at is None else _count("cut_at", cut_at)
+        bounds = _count("limit", limit), cut_at, _seconds(within)
+        return Call(self._runtime, lambda db: listing.list_jobs(self._runtime, db, wanted, *bounds))
+
+    def count(
+        self, *, within: Duration | None = None, **filter: Unpack[FilterKeywords]
+    ) -> Deferred[JobCount]:
+        """How many jobs match. It takes the filter of `jobs`, as the bulk actions do."""
+        wanted, seconds = checked_filter(filter), _seconds(within)
+        return Call(self._runtime, lambda db: listing.count(db, wanted, seconds))
+
+    def buried_groups(
+        self, *, within: Duration | None = None, **filter: Unpack[FilterKeywords]
+    ) -> Deferred[BuriedGroups]:
+        """The buried jobs that match, counted by handler and error."""
+        wanted, seconds = checked_filter(filter), _seconds(within)
+        return Call(self._runtime, lambda db: listing.buried_groups(db, wanted, seconds))
+
+    def health(self) -> Deferred[Health]:
+        """What needs attention, with the queues and workers that it was worked out from."""
+
+        async def health(database: Database) -> Health:
+            with suppress(StorageUnavailable):
+                await database.meter.save()
+            return await database.read(partial(concerns.health, self._runtime))
+
+        return Call(self._runtime, health)
+
+    def blocked_keys(self, limit: int = 100) -> Deferred[list[BlockedKey]]:
+        """The order keys that buried jobs hold up, oldest first."""
+        read = partial(concerns.blocked_keys, limit=_count("limit", limit))
+        return Call(self._runtime, lambda db: db.read(read))
+
+    def fair_keys(self, limit: int = 20) -> Deferred[list[FairKey]]:
+        """The fair keys with the most pending jobs, among the newest 200,000 unfinished jobs."""
+        read = partial(concerns.fair_keys, limit=_count("limit", limit))
+        return Call(self._runtime, lambda db: db.read(read))
+
+    def output(self, job_id: int, limit: int = 100) -> Deferred[list[OutputEvent]]:
+        """The last events that `watch` would give. It does not wait for more."""
+        read = partial(latest_events, limit=_count("limit", limit))
+        return self._on_job(job_id, lambda db, id: db.read(partial(read, job_id=id)))
 
     def stats(self, queue: str | None = None) -> Deferred[dict[JobStatus | str, int]]:
         """The number of jobs of every status."""
@@ -102,9 +175,9 @@ class Admin:
         most = None if limit is None else values.count("limit", limit, ConfigurationError)
         return Call(self._runtime, lambda db: db.read(partial(limits.limits, limit=most)))
 
-    def metrics(self, minutes: int | None = 60) -> Deferred[Metrics]:
+    def metrics(self, minutes: int | None = 60, handler: str | None = None) -> Deferred[Metrics]:
         """Counts and durations of attempts in the last `minutes`, or with None of all time."""
-        return Call(self._runtime, lambda db: overview.metrics(db, minutes))
+        return Call(self._runtime, lambda db: overview.metrics(db, minutes, handler))
 
     def schedules(
         self, limit: int | None = None, after: str | None = None
@@ -138,7 +211,7 @@ class Admin:
         return Call(self._runtime, save_schedule)
 
     def delete_schedule(self, name: str) -> Deferred[bool]:
-        """Remove a saved schedule, and give whether there was one. Its past ticks' jobs stay."""
+        """Remove a saved schedule, or one that no code declares now. Give whether there was one."""
         return Call(self._runtime, lambda db: saved.delete(self._runtime, db, name))
 
     def set_limit(self, name: str, capacity: int | None) -> Deferred[None]:
@@ -157,9 +230,33 @@ class Admin:
         """
         return self._on_job(job_id, lambda db, id: actions.retry(db, id, from_step))
 
-    def retry_buried(self, queue: str | None = None) -> Deferred[RetryCount]:
-        """Retry the buried jobs, except those whose failure a workflow has dealt with."""
-        return Call(self._runtime, lambda db: actions.retry_buried(db, queue))
+    def retry_buried(
+        self,
+        queue: str | None = None,
+        *,
+        on_progress: OnProgress | None = None,
+        **filter: Unpack[OtherFilterKeywords],
+    ) -> Deferred[RetryCount]:
+        """Retry the buried jobs that match, except those whose failure a workflow has dealt with.
+
+        `on_progress` gets the number of jobs that are done, and of all, after each batch.
+        """
+        wanted = checked_filter({"queue": queue, **filter})
+        return Call(self._runtime, lambda db: bulk.retry_buried(db, wanted, on_progress))
+
+    def cancel_all(
+        self, *, on_progress: OnProgress | None = None, **filter: Unpack[FilterKeywords]
+    ) -> Deferred[int]:
+        """Cancel the pending and running jobs that match, and give their number."""
+        wanted = checked_filter(filter)
+        return Call(self._runtime, lambda db: bulk.cancel_all(db, wanted, on_progress))
+
+    def delete_all(
+        self, *, on_progress: OnProgress | None = None, **filter: Unpack[FilterKeywords]
+    ) -> Deferred[int]:
+        """Remove the jobs that match and are not running, and give their number."""
+        wanted = checked_filter(filter)
+        return Call(self._runtime, lambda db: bulk.delete_all(db, wanted, on_progress))
 
     def run_now(self, job_id: int) -> Deferred[None]:
         """End a pending job's delay or backoff, or a workflow's sleep."""
@@ -225,3 +322,11 @@ class Admin:
                 raise
 
         return Call(self._runtime, past_alias)
+
+
+def _count(what: str, value: object) -> int:
+    return values.count(what, value, ConfigurationError)
+
+
+def _seconds(within: object) -> float | None:
+    return None if within is None else values.seconds("within", within, ConfigurationError)

@@ -34,10 +34,14 @@ async def explain(tx: Transaction, job_id: int) -> str:
         why = f" ({stored.note.splitlines()[0]})" if stored.note else ""
         if job_id in stuck and summary.finished_at is None:
             why = ", but its code cannot be stopped, and keeps its slots until it returns"
+        elif summary.status == JobStatus.CANCELLED and summary.finished_at is None:
+            why += ", but its code is still running"
         if summary.status == JobStatus.BURIED and await has_turn(tx, summary):
             why += f", and holds up its order key {summary.order_key!r}"
         if summary.status != JobStatus.PROCESSING:
             return f"Job {job_id} is {summary.status}{why}."
+        if silence := await _silent_worker(tx, job_id, leases, now):
+            return f"Job {job_id} was in its attempt {stored.attempts} {silence}."
         state = "should have ended" if why else "is running"
         return f"Job {job_id} {state} its attempt {stored.attempts}{why}."
     (job,) = await tx.find(JobState, among("id", [job_id]))
@@ -48,6 +52,19 @@ async def explain(tx: Transaction, job_id: int) -> str:
     ready = f"is ready, and waits for its turn on the queue {job.queue!r}{fair}"
     expiry = "" if job.expires_at is None else f"; it expires {_when(job.expires_at, now)}"
     return f"Job {job_id} {cancelled}{', and '.join(filter(None, reasons)) or ready}{expiry}."
+
+
+async def _silent_worker(tx: Transaction, job_id: int, live: list[Lease], now: float) -> str | None:
+    (job,) = await tx.find(JobState, among("id", [job_id]))
+    if job.worker_id in {lease.id for lease in live}:
+        return None
+    fate = "a live worker will recover it" if live else "no worker is running to recover it"
+    for lease in await tx.find(Lease, among("id", [job.worker_id or 0])):
+        silence = values.spoken(now - lease.seen_at)
+        return (
+            f"on the worker {lease.host}:{lease.pid}, which has been silent for {silence}; {fate}"
+        )
+    return "on a worker whose record is gone; `recover` takes it back"
 
 
 async def _own_reason(tx: Transaction, job: JobState, now: float, stuck: set[int]) -> str | None:
@@ -104,7 +121,7 @@ async def _order_reason(tx: Transaction, order_key: str) -> str:
 
 
 def _when(moment: float, now: float) -> str:
-    return f"at {values.instant(moment).isoformat(' ', 'seconds')}, in {moment - now:,.0f} s"
+    return f"at {values.instant(moment).isoformat(' ', 'seconds')}, in {values.spoken(max(moment - now, 0))}"
 
 
 async def _unmet_dependency(tx: Transaction, job: JobState) -> str | None:

@@ -1,20 +1,23 @@
 """Seeing the limits, and changing them at run time."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from queuety_async import values
 from queuety_async.admin.records import LimitRecord
 from queuety_async.errors import ConfigurationError
-from queuety_async.limits.demands import is_snooze, is_timed
+from queuety_async.limits.demands import is_snooze, is_timed, read_holds
 from queuety_async.limits.names import describe, gate_named, limit_name
 from queuety_async.runtime import Database
+from queuety_async.storage.jobs import JobQuery, JobState
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Charge, Gate, LineTally, Release, among, at_least
 from queuety_async.transitions.commit import commit
 from queuety_async.transitions.unit import UnitOfWork
 
 _CHARGES_AT_ONCE = 5000
+_RUNNING_LOOKED_AT = 2000
 
 
 async def limits(tx: Transaction, limit: int | None) -> list[LimitRecord]:
@@ -24,7 +27,10 @@ async def limits(tx: Transaction, limit: int | None) -> list[LimitRecord]:
         gate.parked, gate.capacity = gate.parked + tally.jobs, gate.capacity or tally.capacity
     in_use = [g for g in gates.values() if g.used > 0 or g.parked > 0 or g.override is not None]
     shown = sorted(in_use, key=lambda gate: (-gate.parked, gate.name))[:limit]
-    times = await frees_at(tx, shown)
+    times, holders = await frees_at(tx, shown), await _holders(tx, shown)
+    pending: Counter[str] = Counter()
+    for total in await tx.counts() if holders else ():
+        pending[total.handler] += total.pending
     return [
         LimitRecord(
             name=limit_name(gate.name),
@@ -35,6 +41,8 @@ async def limits(tx: Transaction, limit: int | None) -> list[LimitRecord]:
             held_jobs=max(gate.parked, 0),
             overridden=gate.override is not None,
             frees_at=values.instant(times[gate.name]) if gate.name in times else None,
+            handlers=sorted(holders[gate.name]),
+            other_pending=max(sum(map(pending.__getitem__, holders[gate.name])) - gate.parked, 0),
         )
         for gate in shown
     ]
@@ -86,6 +94,17 @@ async def release_limit(database: Database, name: str) -> None:
 
     while (await commit(database, work))[0]:
         pass
+
+
+async def _holders(tx: Transaction, gates: Sequence[Gate]) -> defaultdict[str, set[str]]:
+    """Return the handlers of the running jobs that have filled these gates."""
+    holders: defaultdict[str, set[str]] = defaultdict(set)
+    if full := {g.name for g in gates if g.used >= g.limit(g.capacity) and not is_timed(g.name)}:
+        running = await tx.jobs(JobQuery(_RUNNING_LOOKED_AT, status="processing", cut_at=1))
+        for job in await tx.find(JobState, among("id", [job.id for job in running])):
+            for gate in full.intersection(read_holds(job.holds or "{}")):
+                holders[gate].add(job.handler)
+    return holders
 
 
 def _capacity(gate: Gate) -> int | None:

@@ -30,6 +30,7 @@ from queuety_async.transitions.worker_info import ALL_QUEUES, live_workers, read
 
 MAX_MINUTES = 7 * 24 * 60
 _KEYS_LOOKED_AT = 200
+_DEPTHS = (20, 2000, 200_000)
 
 
 async def stats(database: Database, queue: str | None) -> dict[JobStatus | str, int]:
@@ -43,7 +44,7 @@ async def queues(tx: Transaction) -> list[QueueRecord]:
     for tally in await tx.counts():
         tallies[tally.queue].append(tally)
     paused = {pause.queue for pause in await tx.find(Pause)}
-    oldest = await tx.ready_queues(_KEYS_LOOKED_AT)
+    oldest = await _earliest_due(tx)
     infos = (await live_workers(tx, now)).values()
     served = {queue for info in infos for queue in info.queues} - {ALL_QUEUES}
     used = {name for name, own in tallies.items() if any(_by_status(own).values())}
@@ -69,6 +70,19 @@ async def queues(tx: Transaction) -> list[QueueRecord]:
     ]
 
 
+async def _earliest_due(tx: Transaction) -> dict[str, float]:
+    """A queue's first job is seldom a later one to fall due, but a retry or a delay makes it so."""
+    heads = await tx.ready_queues(_KEYS_LOOKED_AT)
+    earliest = {name: due_at for name, due_at in heads.items() if due_at is not None}
+    unsure = list(earliest)
+    for depth in _DEPTHS:
+        fronts = dict(zip(unsure, await tx.earliest_due(unsure, depth), strict=True))
+        earliest |= {name: min(due_at, earliest[name]) for name, (due_at, _) in fronts.items()}
+        if not (unsure := [name for name, (_, is_sure) in fronts.items() if not is_sure]):
+            break
+    return earliest
+
+
 async def workers(tx: Transaction) -> list[WorkerRecord]:
     now = await tx.now()
     return [
@@ -91,17 +105,19 @@ async def workers(tx: Transaction) -> list[WorkerRecord]:
     ]
 
 
-async def metrics(database: Database, minutes: int | None) -> Metrics:
+async def metrics(database: Database, minutes: int | None, handler: str | None) -> Metrics:
     if minutes is not None and values.count("minutes", minutes, ConfigurationError) > MAX_MINUTES:
         raise ConfigurationError(f"minutes must be at most {MAX_MINUTES}: a week is what is kept")
 
+    own = [] if handler is None else [among("handler", [values.name("handler", handler)])]
+
     async def read(tx: Transaction) -> tuple[range, list[MetricsRow]]:
         if minutes is None:
-            return range(0), await tx.find(MetricsRow, among("minute", [ALL_TIME]))
+            return range(0), await tx.find(MetricsRow, among("minute", [ALL_TIME]), *own)
         current = int(await tx.now() // 60)
         # The present minute has only begun, so one more is read to cover the whole period.
         period = range(current - minutes, current + 1)
-        return period, await tx.find(MetricsRow, at_least("minute", period.start))
+        return period, await tx.find(MetricsRow, at_least("minute", period.start), *own)
 
     with suppress(StorageUnavailable):
         await database.meter.save()

@@ -1,16 +1,16 @@
 """Reading jobs."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from queuety_async import codec, values
 from queuety_async.admin.records import Dependencies, JobRecord, Progress
 from queuety_async.definitions.options import Priority, read_options_leniently
-from queuety_async.dispatch.pending import MAX_JOB_ID, checked_meta
+from queuety_async.dispatch.pending import MAX_JOB_ID
 from queuety_async.errors import (
     AttemptError,
     ConfigurationError,
@@ -20,13 +20,22 @@ from queuety_async.errors import (
     ResultUnavailable,
 )
 from queuety_async.inserts.parts import show_parts
+from queuety_async.limits.names import describe
 from queuety_async.runtime import Database, Runtime
-from queuety_async.storage.jobs import JobQuery, JobStatus, JobSummary, StoredJob
-from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Failure, FanOutProgress, Link, ProgressReport, among
+from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, JobSummary, Stage, StoredJob
+from queuety_async.storage.protocol import Procedure, Transaction
+from queuety_async.storage.records import Failure, FanOutProgress, Link, ProgressReport, Step, among
 from queuety_async.transitions.dependencies import UNBROKEN
 from queuety_async.transitions.failures import attempt_error, last_failures
+from queuety_async.transitions.unit import RACING
 from queuety_async.values import Duration
+
+
+class _Details(Struct):
+    errors: list[AttemptError] = []
+    progress: Progress | None = None
+    waits_for: str | None = None
+    first_step_at: float | None = None  # of a workflow; 0 if that is not known
 
 
 def checked_id(job_id: object) -> int:
@@ -43,65 +52,45 @@ async def summary_of(tx: Transaction, job_id: int) -> JobSummary:
     raise JobNotFound(job_id)
 
 
-def checked_query(
-    status: str | None,
-    queue: str | None,
-    handler: str | None,
-    meta: Mapping[str, values.Key] | None,
-    parent: int | None,
-    limit: int,
-    before: int | None,
-    cut_at: int | None,
-) -> JobQuery:
-    def name(what: str, value: str | None) -> str | None:
-        return None if value is None else values.name(what, value, ConfigurationError)
-
-    def bound(what: str, value: int | None) -> int | None:
-        if value is not None and (isinstance(value, bool) or not isinstance(value, int)):
-            raise ConfigurationError(f"{what} must be a job's id, not {values.brief(value)}")
-        return None if value is None else min(max(value, 0), MAX_JOB_ID)
-
-    if meta is not None and not isinstance(meta, Mapping):
-        raise ConfigurationError(f"meta must be a dict of labels, not {values.brief(meta)}")
-    wanted = None if status is None else str(status).strip().lower()
-    if wanted is not None and wanted not in list(JobStatus):
-        hint = values.suggestion(wanted, map(str, JobStatus))
-        raise ConfigurationError(f"there is no status {values.brief(status)}; {hint}")
-    return JobQuery(
-        limit=values.count("limit", limit, ConfigurationError),
-        status=wanted,
-        queue=name("queue", queue),
-        handler=name("handler", handler),
-        meta=codec.encode(checked_meta(dict(meta))).decode() if meta else None,
-        parent_id=bound("parent", parent),
-        before=bound("before", before),
-        # One more character is read, to tell what was cut from what just fits.
-        cut_at=None if cut_at is None else values.count("cut_at", cut_at, ConfigurationError) + 1,
-    )
+async def records_of(
+    runtime: Runtime, database: Database, jobs: Sequence[StoredJob], cut_at: int | None = None
+) -> list[JobRecord]:
+    return await _with_details(runtime, database, lambda tx: _given(jobs), cut_at)
 
 
-async def find_jobs(runtime: Runtime, database: Database, query: JobQuery) -> list[JobRecord]:
-    async def read(tx: Transaction) -> tuple[list[StoredJob], list[Failure], list[ProgressReport]]:
-        jobs = await tx.jobs(await _narrowed(tx, query))
+async def _given(jobs: Sequence[StoredJob]) -> Sequence[StoredJob]:
+    return [replace(job) for job in jobs]
+
+
+async def _with_details(
+    runtime: Runtime, database: Database, find: Procedure[Sequence[StoredJob]], cut_at: int | None
+) -> list[JobRecord]:
+    async def read(tx: Transaction) -> list[tuple[StoredJob, _Details]]:
+        if not (jobs := await find(tx)):
+            return []
         await show_parts(tx, jobs)
-        ids = among("job_id", [job.id for job in jobs])
-        reports = [*await tx.find(FanOutProgress, ids), *await tx.find(ProgressReport, ids)]
-        return jobs, await tx.find(Failure, ids), reports
+        details = {job.id: _Details() for job in jobs}
+        ids = among("job_id", details)
+        for failure in sorted(await tx.find(Failure, ids), key=lambda f: (f.at, f.attempt)):
+            details[failure.job_id].errors.append(attempt_error(failure))
+        for r in [*await tx.find(FanOutProgress, ids), *await tx.find(ProgressReport, ids)]:
+            total = r.total and _whole(r.total)
+            details[r.job_id].progress = Progress(_whole(r.done), total, r.message)
+        if pending := [job.id for job in jobs if job.status == JobStatus.PENDING]:
+            for state in await tx.find(JobState, among("id", pending)):
+                details[state.id].waits_for = _waits_for(state)
+        if ended := [job.id for job in jobs if job.finished_at and job.started_at]:
+            firsts = among("workflow_id", ended), among("number", [0]), among("slot", [0])
+            for step in await tx.find(Step, *firsts):
+                details[step.workflow_id].first_step_at = step.began_at or 0
+        return [(job, details[job.id]) for job in jobs]
 
-    jobs, failures, reports = await database.read(read)
-    errors = defaultdict(list)
-    for failure in sorted(failures, key=lambda failure: (failure.at, failure.attempt)):
-        errors[failure.job_id].append(attempt_error(failure))
-    progress = {
-        r.job_id: Progress(_whole(r.done), r.total and _whole(r.total), r.message) for r in reports
-    }
-    return [
-        _record(runtime, job, errors[job.id], progress.get(job.id), query.cut_at) for job in jobs
-    ]
+    return [_record(runtime, job, details, cut_at) for job, details in await database.read(read)]
 
 
 async def get_job(runtime: Runtime, database: Database, job_id: int) -> JobRecord:
-    for record in await find_jobs(runtime, database, JobQuery(1, ids=[checked_id(job_id)])):
+    query = JobQuery(1, ids=[checked_id(job_id)])
+    for record in await _with_details(runtime, database, lambda tx: tx.jobs(query), None):
         return record
     raise JobNotFound(job_id)
 
@@ -114,7 +103,11 @@ async def dependencies(database: Database, job_id: int) -> Dependencies:
         # A link outlives its parent's completion until the dependant falls due.
         parents = await tx.summaries([link.needs_id for link in needs])
         unmet = sorted(job.id for job in parents if job.status != JobStatus.COMPLETED)
-        return Dependencies(unmet, sorted(link.job_id for link in needed_by))
+        broken = await tx.find(Link, among("needs_id", [job_id]), among("broken", [1]), limit=100)
+        dependants, cancelled = (
+            sorted(link.job_id for link in each) for each in (needed_by, broken)
+        )
+        return Dependencies(unmet, dependants, cancelled)
 
     return await database.read(read)
 
@@ -140,26 +133,31 @@ async def result(
     return runtime.registry.results(job.handler).load(job.id, job.result, job.note)
 
 
-async def _narrowed(tx: Transaction, query: JobQuery) -> JobQuery:
-    """With a limit of no more jobs than there are, the search ends at the last of them."""
-    if query.ids is not None or not (query.status or query.queue or query.handler):
-        return query
-    statuses = [query.status] if query.status else list(JobStatus)
-    there_are = sum(
-        getattr(tally, status, 0)
-        for tally in await tx.counts()
-        if query.queue in (None, tally.queue) and query.handler in (None, tally.handler)
-        for status in statuses
-    )
-    return replace(query, limit=max(min(query.limit, there_are), 0))
+def _waits_for(job: JobState) -> str:
+    if job.stage == Stage.PARKED:
+        return describe(job.gate or "")
+    if job.stage == Stage.WAITING:
+        return "other jobs" if job.blockers or job.need == RACING else "a signal"
+    return {
+        Stage.SCHEDULED.value: "its due time",
+        Stage.ORDERED.value: f"the earlier jobs of its order key {job.order_key!r}",
+        Stage.UNSERVED.value: "a worker whose code fits it",
+    }.get(job.stage, "a worker")
+
+
+def _ran_for(job: StoredJob, details: _Details) -> float | None:
+    if job.started_at is None or job.finished_at is None:
+        return None
+    if details.first_step_at is not None:
+        return job.finished_at - (details.first_step_at or job.created_at)
+    if job.status == JobStatus.CANCELLED and job.due_at > job.started_at:  # it was waiting again
+        ends = [error.at.timestamp() - job.started_at for error in details.errors[-1:]]
+        return ends[0] if ends and ends[0] >= 0 else None
+    return job.finished_at - job.started_at
 
 
 def _record(
-    runtime: Runtime,
-    job: StoredJob,
-    errors: Sequence[AttemptError],
-    progress: Progress | None,
-    read_up_to: int | None,
+    runtime: Runtime, job: StoredJob, details: _Details, read_up_to: int | None
 ) -> JobRecord:
     def if_cut(stored: str | None) -> str | None:
         if stored is None or read_up_to is None or len(stored) < read_up_to:
@@ -172,7 +170,7 @@ def _record(
     except ResultUnavailable:
         result = _plain(job.result)
     max_attempts = job.max_attempts  # what its producer knew, until an attempt fails
-    if definition is not None and definition.tries is not None and not errors:
+    if definition is not None and definition.tries is not None and not details.errors:
         max_attempts = definition.tries.given(read_options_leniently(job.options).max_attempts)
     meta = _plain(job.meta)
     return JobRecord(
@@ -189,11 +187,13 @@ def _record(
         started_at=None if job.started_at is None else values.instant(job.started_at),
         finished_at=None if job.finished_at is None else values.instant(job.finished_at),
         result=result,
-        progress=progress,
+        progress=details.progress,
         meta=meta if isinstance(meta, dict) else {},
         parent_id=job.parent_id,
-        errors=list(errors),
+        errors=details.errors,
         note=job.note,
+        waits_for=details.waits_for,
+        ran_for=_ran_for(job, details),
     )
 
 

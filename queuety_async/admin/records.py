@@ -42,6 +42,40 @@ class JobRecord:
     errors: list[AttemptError]
     #: Why it was buried or cancelled, or why its result was not stored.
     note: str | None
+    #: If it is pending: a few words, such as "its due time". `explain` says more.
+    waits_for: str | None
+    #: Once it has ended: the seconds of its last attempt, or of a workflow from its first step.
+    ran_for: float | None
+
+
+class JobList(list[JobRecord]):
+    """What `jobs` found."""
+
+    #: If its time ran out: the lowest id that it looked at. Pass that as `before` to go on.
+    stopped_at: int | None = None
+
+
+class JobCount(int):
+    """What `count` found."""
+
+    stopped_at: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class BuriedGroup:
+    """The buried jobs of one handler that failed alike."""
+
+    handler: str
+    #: With "#" for each number or address. It is what the filter `error` takes.
+    error: str
+    count: int
+    newest_id: int
+
+
+class BuriedGroups(list[BuriedGroup]):
+    """The largest comes first."""
+
+    stopped_at: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +84,8 @@ class Dependencies:
 
     waits_for: list[int]
     dependants: list[int]
+    #: The dependants that were cancelled with it.
+    cancelled: list[int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +95,7 @@ class QueueRecord:
     name: str
     counts: dict[JobStatus, int]
     paused: bool
-    #: Seconds that the oldest of the jobs that are next in line has been due.
+    #: Seconds since the earliest of its ready jobs fell due.
     oldest_wait: float | None
     #: The live workers that serve it.
     workers: int
@@ -102,6 +138,63 @@ class LimitRecord:
     overridden: bool
     #: When a snooze ends, or when a rate or a failure throttle next gets units back.
     frees_at: datetime | None
+    #: If running jobs have filled it: their handlers, and how many other jobs of those are pending.
+    #: A job is counted as held only once a worker with a free slot has come to it.
+    handlers: list[str]
+    other_pending: int
+
+
+@dataclass(frozen=True, slots=True)
+class BlockedKey:
+    """An order key that a buried job holds up."""
+
+    key: str
+    job_id: int
+    #: The jobs behind it, counted up to 1,000.
+    waiting: int
+
+
+@dataclass(frozen=True, slots=True)
+class FairKey:
+    """A fair key's backlog on one queue."""
+
+    queue: str
+    key: str
+    pending: int
+
+
+@dataclass(frozen=True, slots=True)
+class DeadWorker:
+    """A worker that fell silent in the last week."""
+
+    host: str
+    pid: int
+    last_seen: datetime
+    #: The running jobs that were recovered from it.
+    jobs: int
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    """Something that needs an operator's attention."""
+
+    kind: str
+    #: A whole sentence.
+    text: str
+    #: A filter for the jobs that it is about, if it is about jobs.
+    jobs: dict[str, str]
+    #: The queue that it is about, if any.
+    queue: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    """The queue as a whole. It is healthy if there is no concern."""
+
+    concerns: list[Concern]
+    queues: list[QueueRecord]
+    workers: list[WorkerRecord]
+    dead_workers: list[DeadWorker]
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +229,10 @@ class ScheduleRecord:
     workers: int
     #: Whether it was made by `save_schedule`, and not declared in code.
     saved: bool
+    #: None if there is no last job, or if it has been purged.
+    last_status: JobStatus | None
+    #: Why its ticks are not made or their jobs do not run, as in "its queue is paused".
+    stopped: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,6 +259,11 @@ class StepRecord:
     signals: list[str]
     #: The keyword of the entry that won its race.
     winner: str | None
+    #: The first 20 of its children that failed.
+    failed_job_ids: list[int]
+    #: The first 500 characters of the JSON that its signal carried.
+    carried: str | None
+    began_at: datetime | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,14 @@
 """`app.watch`: a job's output, as it is written."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 
 from queuety_async import codec
-from queuety_async.admin.queries import checked_id
+from queuety_async.admin.queries import checked_id, summary_of
 from queuety_async.admin.records import OutputEvent
 from queuety_async.runtime import Database
 from queuety_async.runtime.deferred import Deferred
+from queuety_async.storage.protocol import Transaction
+from queuety_async.storage.records import Output, Stream, among
 
 
 class Watch:
@@ -37,8 +39,19 @@ class Watch:
 
 async def next_events(database: Database, job_id: int, after: int) -> list[OutputEvent]:
     """Wait for values with later numbers. Return none once the job has ended."""
+    return _events(await database.watchers.next(checked_id(job_id), after), after)
+
+
+async def latest_events(tx: Transaction, job_id: int, limit: int) -> list[OutputEvent]:
+    await summary_of(tx, job_id)
+    streams = await tx.find(Stream, among("name", [str(job_id)]))
+    after = max(sum(stream.last_number for stream in streams) - limit, 0)
+    return _events((await tx.output([(job_id, after)], limit))[0], after) if streams else []
+
+
+def _events(rows: Iterable[Output], after: int) -> list[OutputEvent]:
     events = []
-    for row in await database.watchers.next(checked_id(job_id), after):
+    for row in rows:
         values = codec.decode(row.items)
         for number, value in enumerate(values, row.last_number - len(values) + 1):
             if number > after:

@@ -121,6 +121,8 @@ def _step_record(
     is_decided = is_race and len(running) == 1 and status in ("completed", "failed")
     times = [row.until for row in rows if row.until is not None]
     timers = [row for row in running if row.job_id is None and row.name]
+    signals = [row for row in timers if is_race or row.kind == StepKind.SIGNAL]
+    began_at = first.began_at if isinstance(first, Step) else None
     return StepRecord(
         number=first.number + 1,
         kind=first.kind,
@@ -132,8 +134,11 @@ def _step_record(
         job_ids=[row.job_id for row in rows if row.job_id is not None][:20],
         until=values.instant(min(times)) if times else None,
         note=(failures or rows)[0].note,
-        signals=[row.name for row in timers if is_race or row.kind == StepKind.SIGNAL],
+        signals=[row.name for row in signals],
         winner=running[0].entry if is_decided else None,
+        failed_job_ids=[row.job_id for row in failures[:20] if row.job_id is not None],
+        carried=next((s.value[:500] for s in signals if isinstance(s, Step) and s.value), None),
+        began_at=None if began_at is None else values.instant(began_at),
     )
 
 

@@ -1,110 +1,168 @@
-"""The changes that the dashboard's forms ask for. Each leads on to a page that shows it."""
+"""Changes. Each is checked against what its page showed, and gives a sentence on what it did."""
 
+import asyncio
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from urllib.parse import parse_qsl
+from dataclasses import dataclass, field
+from typing import Any
 
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from queuety_async import ConfigurationError, InvalidState, JobRecord, Queuety
+from queuety_async.dashboard import states
+from queuety_async.dashboard.addresses import job_id
+from queuety_async.dashboard.filters import TypedFilter
+from queuety_async.dashboard.formats import counted
 
-from queuety_async import ConfigurationError, Queuety
-from queuety_async.dashboard.addresses import job_id, prefix_of, url
+type Form = Mapping[str, str]  # a form's fields, and the job's id from the path
 
-_MAX_FORM_BYTES = 1024 * 1024
-
-# A URL names its notice rather than holding it, so that a link cannot put words on the page.
-_NOTICES = {
-    "retry": "The job is due now.",
-    "retry-child": "The job is due now, but its workflow is not waiting for it and will not go on.",
-    "cancel": "The job was cancelled.",
-    "cancel-gracefully": "The workflow is being cancelled, and may take steps to compensate.",
-    "delete": "The job was deleted.",
-    "signal": "The signal was sent.",
-    "pause": "The queue is paused. Its running jobs will finish.",
-    "resume": "The queue is running again.",
+#: The statuses that each bulk action takes.
+BULK = {
+    "retry": ("buried",),
+    "cancel": ("pending", "processing"),
+    "delete": ("pending", "completed", "buried", "cancelled"),
 }
-
-
-def notice(query: Mapping[str, str]) -> str | None:
-    """What to tell someone whom a change has led to this URL."""
-    done, count = query.get("done", ""), query.get("count", "")
-    if done == "retry-buried" and count.isdecimal():
-        left = query.get("skipped", "")
-        also = f" Left {left} alone, whose failure a workflow has dealt with." * left.isdecimal()
-        return f"Retried {count} buried job{'' if count == '1' else 's'}.{also}"
-    return _NOTICES.get(done)
 
 
 @dataclass(frozen=True)
 class Actions:
-    """The endpoints that change something."""
-
     app: Queuety
+    # So that of two requests from one double click, the second sees what the first has done.
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _bulk_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def retry(self, request: Request) -> Response:
-        from_step = _step((await _form(request)).get("from_step"))
-        warning = await self.app.retry(target := _target(request), from_step)
-        return _go(request, f"jobs/{target}", done="retry-child" if warning else "retry")
+    async def retry(self, form: Form) -> str:
+        step = _number(form, "from_step")
+        async with self._turn:
+            _check(form, states.run(job := await self._job(form)), f"Job {job.id}")
+            warning = await self.app.retry(job.id, step)
+        return warning or f"Retried job {job.id}{f' from step {step}' if step else ''}."
 
-    async def run_now(self, request: Request) -> Response:
-        await self.app.run_now(target := _target(request))
-        return _go(request, f"jobs/{target}", done="retry")
+    async def run_now(self, form: Form) -> str:
+        async with self._turn:
+            _check(form, states.run(job := await self._job(form)), f"Job {job.id}")
+            await self.app.run_now(job.id)
+        return f"Job {job.id} is due now."
 
-    async def cancel(self, request: Request) -> Response:
-        graceful = "graceful" in await _form(request)
-        await self.app.cancel(target := _target(request), graceful)
-        return _go(request, f"jobs/{target}", done="cancel-gracefully" if graceful else "cancel")
+    async def cancel(self, form: Form) -> str:
+        async with self._turn:
+            _check(form, states.fate(job := await self._job(form)), f"Job {job.id}")
+            await self.app.cancel(job.id, graceful := "graceful" in form)
+        if graceful:
+            return f"Job {job.id} is being cancelled, and may take steps to compensate."
+        return f"Cancelled job {job.id}."
 
-    async def delete(self, request: Request) -> Response:
-        await self.app.delete(_target(request))
-        return _go(request, "jobs", done="delete")
+    async def delete(self, form: Form) -> str:
+        async with self._turn:
+            _check(form, states.fate(job := await self._job(form)), f"Job {job.id}")
+            await self.app.delete(job.id)
+        return f"Deleted job {job.id}."
 
-    async def signal(self, request: Request) -> Response:
-        form = await _form(request)
+    async def signal(self, form: Form) -> str:
+        if not (text := form.get("payload", "").strip()):
+            raise ConfigurationError("give the signal's JSON; to send nothing, type null")
         try:
-            payload = json.loads(form.get("payload", "").strip() or "null")
+            payload = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise ConfigurationError(f"the signal's payload is not JSON: {error}") from None
+        target, name = job_id(form["id"]), form.get("name", "").strip()
+        step = _number(form, "step") if name in form.get("awaited", "").splitlines() else None
+        async with self._turn:
+            _check(form, states.question(await self.app.workflow(target)), f"Job {target}")
+            await self.app.signal(target, name, payload, step)
+        return f"Sent job {target} the signal {name!r}."
+
+    async def retry_all(self, form: Form) -> str:
+        async with self._bulk_turn:
+            count = await self.app.retry_buried(**await self._as_shown(form, "retry"))
+        left = f" Left {count.skipped:,} alone, whose failure a workflow has dealt with."
+        return f"Retried {counted(count, 'buried job')}.{left if count.skipped else ''}"
+
+    async def cancel_all(self, form: Form) -> str:
+        async with self._bulk_turn:
+            count = await self.app.cancel_all(**await self._as_shown(form, "cancel"))
+        return f"Cancelled {counted(count, 'job')}."
+
+    async def delete_all(self, form: Form) -> str:
+        async with self._bulk_turn:
+            count = await self.app.delete_all(**await self._as_shown(form, "delete"))
+        return f"Deleted {counted(count, 'job')}."
+
+    async def pause(self, form: Form) -> str:
+        async with self._turn:
+            await self.app.pause(name := await self._queue(form, is_paused=False))
+        return f"Paused the queue {name!r}. Its running jobs will finish."
+
+    async def resume(self, form: Form) -> str:
+        async with self._turn:
+            await self.app.resume(name := await self._queue(form, is_paused=True))
+        return f"Resumed the queue {name!r}."
+
+    async def set_limit(self, form: Form) -> str:
+        if (capacity := _number(form, "capacity")) is None:
+            raise ConfigurationError("give the limit's capacity; 0 holds all its jobs")
+        async with self._turn:
+            await self.app.set_limit(name := await self._limit(form), capacity)
+        return f"Set {name} to {capacity:,}."
+
+    async def reset_limit(self, form: Form) -> str:
+        async with self._turn:
+            await self.app.set_limit(name := await self._limit(form), None)
+        return f"{name} has its code's capacity again."
+
+    async def release_limit(self, form: Form) -> str:
+        async with self._turn:
+            await self.app.release_limit(name := await self._limit(form))
+        return f"Released {name}."
+
+    async def delete_schedule(self, form: Form) -> str:
+        if not await self.app.delete_schedule(name := form.get("name", "")):
+            raise InvalidState(f"the schedule {name!r} is gone, or a live worker declares it")
+        return f"Removed the schedule {name!r}."
+
+    async def _job(self, form: Form) -> JobRecord:
+        return await self.app.get(job_id(form["id"]))
+
+    async def _queue(self, form: Form, *, is_paused: bool) -> str:
+        name = form.get("queue", "")
+        if name and is_paused != any(q.name == name and q.paused for q in await self.app.queues()):
+            raise InvalidState(f"the queue {name!r} is {'not' if is_paused else 'already'} paused")
+        return name
+
+    async def _limit(self, form: Form) -> str:
         name = form.get("name", "")
-        # An answer to the question on the page must not answer a later one.
-        step = _step(form.get("step")) if name in form.get("awaited", "").splitlines() else None
-        await self.app.signal(target := _target(request), name, payload, step)
-        return _go(request, f"jobs/{target}", done="signal")
+        own = (limit for limit in await self.app.limits() if limit.name == name)
+        _check(form, states.override(next(own, None)), f"The limit {name}")
+        return name
 
-    async def retry_buried(self, request: Request) -> Response:
-        count = await self.app.retry_buried((await _form(request)).get("queue") or None)
-        return _go(request, "", done="retry-buried", count=count, skipped=count.skipped or None)
+    async def _as_shown(self, form: Form, action: str) -> dict[str, Any]:
+        """Return the filter, bounded to the jobs that there were. Those may since have left it."""
+        typed = TypedFilter.of(form)
+        for mistake in typed.mistakes.values():
+            raise ConfigurationError(mistake)
+        if action != "retry" and not typed.keywords:
+            raise ConfigurationError(f"to {action} many jobs, filter them first")
+        wanted = typed.keywords | {
+            "before": _number(form, "before"),
+            "after": _number(form, "after"),
+        }
+        if (shown := _number(form, "count")) is not None:
+            own = [status for status in BULK[action] if wanted.get("status") in (None, status)]
+            filters: list[dict[str, Any]] = [wanted | {"status": status} for status in own]
+            now = sum([int(await self.app.count(**each)) for each in filters])
+            if not 0 < now <= shown:
+                raise InvalidState(
+                    f"the page showed {counted(shown, 'job')}, but {now:,} match now, "
+                    "so nothing was done"
+                )
+        return wanted
 
-    async def pause(self, request: Request) -> Response:
-        await self.app.pause((await _form(request)).get("queue", ""))
-        return _go(request, "", "#queues", done="pause")
 
-    async def resume(self, request: Request) -> Response:
-        await self.app.resume((await _form(request)).get("queue", ""))
-        return _go(request, "", "#queues", done="resume")
+def _check(form: Form, state: str, subject: str) -> None:
+    if form.get("seen", state) != state:
+        raise InvalidState(f"{subject} has changed since this page showed it, so nothing was done")
 
 
-def _target(request: Request) -> int:
-    return job_id(request.path_params["id"])
-
-
-def _step(text: str | None) -> int | None:
-    if text and not re.fullmatch(r"\s*[0-9]{1,9}\s*", text):
-        raise ConfigurationError(f"a step is a whole number, not {text[:40]!r}")
+def _number(form: Form, name: str) -> int | None:
+    if (text := form.get(name, "").strip()) and not re.fullmatch("[0-9]{1,18}", text):
+        raise ConfigurationError(f"{name} must be a whole number, not {text[:40]!r}")
     return int(text) if text else None
-
-
-def _go(request: Request, path: str, section: str = "", **query: object) -> Response:
-    return RedirectResponse(url(prefix_of(request), path, **query) + section, 303)
-
-
-async def _form(request: Request) -> dict[str, str]:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _MAX_FORM_BYTES:
-            raise HTTPException(413, "a form may hold 1 MiB at most")
-    return dict(parse_qsl(body.decode(errors="replace")))

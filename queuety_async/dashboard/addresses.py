@@ -1,7 +1,6 @@
 """Writing the dashboard's URLs, and reading what they carry."""
 
 import re
-import shlex
 from urllib.parse import quote, urlencode
 
 from starlette.requests import Request
@@ -28,16 +27,17 @@ def job_id(text: str) -> int:
     raise ConfigurationError(f"a job's id is a whole number, not {text[:40]!r}")
 
 
-def meta_filter(text: str) -> dict[str, str]:
-    """The labels in `tenant=acme city="New York"`, which is quoted as in a shell."""
-    try:
-        return dict(term.split("=", 1) for term in shlex.split(text))
-    except ValueError:
-        raise ConfigurationError(
-            f'write a meta filter as key=value or key="two words", not {text[:40]!r}'
-        ) from None
+def own_address(prefix: str, text: str) -> str | None:
+    """The address that a form or a link carries, if it is one of the dashboard's."""
+    return (
+        text
+        if re.fullmatch(rf"{re.escape(prefix)}/(?!/)[\w./-]*(\?[\w%+&=.~*,-]*)?", text, re.ASCII)
+        else None
+    )
 
 
-def meta_term(key: str, value: str) -> str:
-    """The filter that finds one label."""
-    return f"{shlex.quote(key)}={shlex.quote(value)}"
+def here(request: Request) -> str:
+    """This page's address, without the token that may have opened it."""
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", "").rstrip("/"))
+    query = {name: value for name, value in request.query_params.items() if name != "token"}
+    return url(prefix_of(request), quote(path.lstrip("/")), **query)

@@ -29,6 +29,11 @@ class Chart:
     ticks: list[str]
 
     @property
+    def times(self) -> list[datetime]:
+        """The labels of the time axis: at its start, its thirds and its end."""
+        return [self.columns[n * (len(self.columns) - 1) // 3].start for n in range(4)]
+
+    @property
     def is_empty(self) -> bool:
         return not any(height for column in self.columns for height in column.heights)
 

@@ -2,16 +2,19 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import groupby
+from zoneinfo import ZoneInfo
 
-from queuety_async import to_plain
+from queuety_async import OutputEvent, to_plain
+from queuety_async.values import spoken
 
 NOTHING = "\N{EN DASH}"
 MAX_SHOWN = 20_000
 MAX_PREVIEW = 160
 
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _TOKENS = re.compile(
     r'(?P<key>"(?:[^"\\]|\\.)*"(?=:))|(?P<string>"(?:[^"\\]|\\.)*"?)'
     r'|(?P<literal>[\w.+-]+)|(?P<plain>[^"\w.+-]+)'
@@ -42,7 +45,7 @@ def percent(fraction: float) -> str:
 
 
 def duration(seconds: float | None) -> str:
-    """As in 12 ms, 1.5 s and 2h 5m."""
+    """As in 12 ms, 1.5 s, 2 h 5 min and 3 days."""
     if seconds is None:
         return NOTHING
     if seconds < 0.001:
@@ -51,17 +54,11 @@ def duration(seconds: float | None) -> str:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 59.5:
         return f"{seconds:.2g} s"
-    left = round(seconds)
-    parts: list[str] = []
-    for unit, size in _UNITS:
-        whole, left = divmod(left, size)
-        if whole or parts:
-            parts.append(f"{whole}{unit}" if whole else "")
-    return " ".join(parts[:2]).strip()
+    return spoken(seconds)
 
 
 def relative(moment: datetime) -> str:
-    """As in "5m 2s ago" and "in 3 s"."""
+    """As in "5 min 2 s ago" and "in 3 s"."""
     ahead = (moment - datetime.now(UTC)).total_seconds()
     if abs(ahead) < 1:
         return "just now"
@@ -72,6 +69,17 @@ def relative(moment: datetime) -> str:
 def utc(moment: datetime) -> str:
     """To the second."""
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def in_zone(moment: datetime, zone: str) -> str:
+    """As a schedule's owner would read it."""
+    return f"{moment.astimezone(ZoneInfo(zone)):%a %d %b %H:%M %Z}"
+
+
+def job_numbers(text: str) -> list[tuple[str, int | None]]:
+    """The text in pieces, each with the job that it names, if any."""
+    pieces = re.split(r"(\b[Jj]ob [0-9]{1,18}\b)", text)
+    return [(piece, int(piece[4:]) if n % 2 else None) for n, piece in enumerate(pieces)]
 
 
 def sentence(text: object) -> str:
@@ -102,6 +110,16 @@ def excerpt(value: object) -> Excerpt:
         text = _json_start(to_plain(value), MAX_SHOWN, 2)
     tokens = [(token.lastgroup, token[0]) for token in _TOKENS.finditer(text[:MAX_SHOWN])]
     return Excerpt(tokens, len(text) > MAX_SHOWN)
+
+
+def passages(events: Sequence[OutputEvent]) -> list[tuple[OutputEvent, str]]:
+    """Each attempt's run of output as one text, with its first event. Strings are joined up."""
+    found = []
+    for _, run in groupby(events, lambda event: (event.job_id, event.attempt)):
+        own = list(run)
+        texts = (e.value if isinstance(e.value, str) else f"{preview(e.value)}\n" for e in own)
+        found.append((own[0], "".join(text[:MAX_SHOWN] for text in texts)[-MAX_SHOWN:]))
+    return found[-20:]
 
 
 def _json_start(value: object, length: int, indent: int | None) -> str:

@@ -51,6 +51,7 @@ class Guard:
 
         respond = self.app
         if scope["type"] == "http":
+            scope = _with_whole_path(scope)
             try:
                 await self._check(Request(scope))
             except HTTPException as refusal:
@@ -79,6 +80,13 @@ class Guard:
         if answer and answer is not True:
             raise ConfigurationError(f"authorize must return a bool, not {type(answer).__name__}")
         return answer is True
+
+
+def _with_whole_path(scope: Scope) -> Scope:
+    """`FastAPI(root_path=...)` leaves a proxy's prefix out of the path, which a mount needs."""
+    if scope["path"].startswith(scope.get("root_path", "")):
+        return scope
+    return {**scope, "path": scope.get("app_root_path", scope["root_path"]) + scope["path"]}
 
 
 def _is_same_origin(headers: Headers) -> bool:

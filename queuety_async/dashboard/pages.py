@@ -3,36 +3,35 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from http import HTTPStatus
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from queuety_async import (
     ConfigurationError,
     InvalidState,
     JobNotFound,
-    JobRecord,
     JobStatus,
     QueueRecord,
     Queuety,
     SchemaError,
     StorageUnavailable,
 )
-from queuety_async.dashboard.addresses import job_id, meta_filter, prefix_of, url
+from queuety_async.dashboard.addresses import job_id, own_address, prefix_of, url
 from queuety_async.dashboard.charts import charts
-from queuety_async.dashboard.formats import MAX_PREVIEW
+from queuety_async.dashboard.formats import MAX_PREVIEW, passages, sentence
+from queuety_async.dashboard.posting import wants_json
 from queuety_async.dashboard.rendering import render
+from queuety_async.dashboard.timeline import timeline
 
-PAGE_SIZE = 50
 _CHILDREN_SHOWN = 10
+_STEPS_SHOWN = 100
+_EVENTS_SHOWN = 500
 _SCHEDULES_SHOWN = 200
-_LIMITS_SHOWN = 20
-_BEHIND_AFTER = 300
+_LIMITS_SHOWN, _ALL_LIMITS_SHOWN = 20, 100
 _PERIODS = {"15m": 15, "1h": 60, "6h": 360, "24h": 1440}
-_FILTERS = ("status", "queue", "handler", "meta", "parent")
 _FAULTS: dict[type[Exception], tuple[int, str]] = {
     JobNotFound: (404, "No such job"),
     InvalidState: (409, "That cannot be done now"),
@@ -52,59 +51,62 @@ class Pages:
         period = request.query_params.get("period", "1h")
         if period not in _PERIODS:
             raise ConfigurationError(f"the period must be one of {', '.join(_PERIODS)}")
-        queues = await self.app.queues()
+        handler = request.query_params.get("handler") or None
+        health = await self.app.health()
         metrics = await self.app.metrics(_PERIODS[period])
+        charted = await self.app.metrics(_PERIODS[period], handler) if handler else metrics
         limits = await self.app.limits(_LIMITS_SHOWN + 1)
-        waits = [queue.oldest_wait for queue in queues if queue.oldest_wait is not None]
+        waits = [queue.oldest_wait for queue in health.queues if queue.oldest_wait is not None]
         return self._show(
             request,
             "overview",
             periods=_PERIODS,
             period=period,
-            queues=queues,
-            totals=_totals(queues),
+            handler=handler,
+            concerns=health.concerns,
+            queues=health.queues,
+            workers=health.workers,
+            totals=_totals(health.queues),
             oldest_wait=max(waits, default=None),
-            behind=[queue for queue in queues if _is_behind(queue)],
-            activity=metrics.total,
-            charts=charts(metrics),
+            activity=charted.total,
+            charts=charts(charted),
             handlers=sorted(metrics.handlers.items(), key=lambda pair: -pair[1].count),
             limits=limits[:_LIMITS_SHOWN],
             has_more_limits=len(limits) > _LIMITS_SHOWN,
-            workers=await self.app.workers(),
-        )
-
-    async def jobs(self, request: Request) -> Response:
-        query = request.query_params
-        filters = {name: query[name] for name in _FILTERS if query.get(name, "").strip()}
-        before = job_id(query["before"]) if query.get("before") else None
-        found = await self._list(filters, PAGE_SIZE + 1, before)
-        queues = await self.app.queues()
-        return self._show(
-            request,
-            "jobs",
-            filters=filters,
-            before=before,
-            jobs=found[:PAGE_SIZE],
-            has_more=len(found) > PAGE_SIZE,
-            queues=queues,
-            totals=_totals(q for q in queues if filters.get("queue") in (None, q.name)),
-            # Roll-ups count by queue and status, and know nothing of the other filters.
-            totals_apply=filters.keys() <= {"status", "queue"},
         )
 
     async def job(self, request: Request) -> Response:
-        job = await self.app.get(job_id(request.path_params["id"]))
-        children = await self._list({"parent": str(job.id)}, _CHILDREN_SHOWN + 1)
+        app, prefix = self.app, prefix_of(request)
+        job = await app.get(job_id(request.path_params["id"]))
+        children = await app.jobs(parent=job.id, limit=_CHILDREN_SHOWN + 1, cut_at=MAX_PREVIEW)
+        workflow = await app.workflow(job.id)
+        steps = workflow.steps[-_STEPS_SHOWN:] if workflow else []
         return self._show(
             request,
             "job",
             job=job,
-            is_delayed=job.available_at > datetime.now(UTC),
-            explanation=await self.app.explain(job.id),
-            dependencies=await self.app.dependencies(job.id),
-            workflow=await self.app.workflow(job.id),
+            the_list=own_address(prefix, request.query_params.get("list", ""))
+            or url(prefix, "jobs"),
+            is_delayed=job.waits_for == "its due time",
+            explanation=await app.explain(job.id),
+            dependencies=await app.dependencies(job.id),
+            workflow=workflow,
+            shown_steps=steps,
+            bars=timeline(steps, job.finished_at),
+            output=passages(await app.output(job.id, _EVENTS_SHOWN)),
             children=children[:_CHILDREN_SHOWN],
             has_more_children=len(children) > _CHILDREN_SHOWN,
+        )
+
+    async def limits(self, request: Request) -> Response:
+        limits = await self.app.limits(_ALL_LIMITS_SHOWN + 1)
+        return self._show(
+            request,
+            "limits",
+            limits=limits[:_ALL_LIMITS_SHOWN],
+            has_more_limits=len(limits) > _ALL_LIMITS_SHOWN,
+            blocked_keys=await self.app.blocked_keys(50),
+            fair_keys=await self.app.fair_keys(20),
         )
 
     async def find(self, request: Request) -> Response:
@@ -112,7 +114,8 @@ class Pages:
         return RedirectResponse(url(prefix_of(request), f"jobs/{wanted}"), 303)
 
     async def workers(self, request: Request) -> Response:
-        return self._show(request, "workers", workers=await self.app.workers())
+        health = await self.app.health()
+        return self._show(request, "workers", workers=health.workers, dead=health.dead_workers)
 
     async def schedules(self, request: Request) -> Response:
         after = request.query_params.get("after", "").strip() or None
@@ -130,32 +133,14 @@ class Pages:
             message = str(error)
             if isinstance(error, StorageUnavailable) and request.method == "GET":
                 message = error.cause  # without the word on what was stored
-        return render(
-            request, "error", status, title=title, message=message, read_only=self.read_only
-        )
-
-    async def _list(
-        self, filters: dict[str, str], limit: int, before: int | None = None
-    ) -> list[JobRecord]:
-        return await self.app.jobs(
-            status=filters.get("status"),
-            queue=filters.get("queue"),
-            handler=filters.get("handler"),
-            meta=meta_filter(filters.get("meta", "")),
-            parent=job_id(filters["parent"]) if "parent" in filters else None,
-            limit=limit,
-            before=before,
-            cut_at=MAX_PREVIEW,
-        )
+        if wants_json(request):
+            return JSONResponse({"refusal": f"{sentence(message)}."}, status)
+        may_pass = status == 503 and request.method == "GET"
+        facts = {"title": title, "message": message, "may_pass": may_pass}
+        return render(request, "error", status, read_only=self.read_only, **facts)
 
     def _show(self, request: Request, page: str, **facts: object) -> Response:
         return render(request, page, 200, read_only=self.read_only, **facts)
-
-
-def _is_behind(queue: QueueRecord) -> bool:
-    """A long wait that neither a pause nor a missing worker explains."""
-    explained = queue.paused or queue.unserved_handlers
-    return not explained and (queue.oldest_wait or 0) >= _BEHIND_AFTER
 
 
 def _totals(queues: Iterable[QueueRecord]) -> Counter[JobStatus]:

@@ -1,5 +1,7 @@
 """The dashboard as a server of its own, behind a random token."""
 
+import os
+import re
 import secrets
 import signal
 import socket
@@ -12,7 +14,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from queuety_async import Queuety
+from queuety_async import ConfigurationError, Queuety
 from queuety_async.dashboard.routes import create_app
 from queuety_async.integrations.listening import binding
 
@@ -50,7 +52,13 @@ class _Token:
     """Comes in the first URL, and from then on in a cookie."""
 
     def __init__(self, port: int) -> None:
-        self.secret = secrets.token_urlsafe(32)
+        self.secret = os.environ.get(
+            "QUEUETY_DASHBOARD_TOKEN", ""
+        ).strip() or secrets.token_urlsafe(32)
+        if not re.fullmatch(r"[A-Za-z0-9_-]{24,200}", self.secret):
+            raise ConfigurationError(
+                "QUEUETY_DASHBOARD_TOKEN must be 24 to 200 letters, digits, - or _"
+            )
         self._cookie = f"queuety_{port}"  # a host's ports all share its cookies
 
     async def is_shown(self, request: HTTPConnection) -> bool:

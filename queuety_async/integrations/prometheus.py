@@ -9,7 +9,8 @@ from itertools import product
 
 from anyio import to_thread
 
-from queuety_async.admin.records import Metrics, QueueRecord, WorkerRecord
+from queuety_async.admin.health import KINDS
+from queuety_async.admin.records import Concern, Metrics, QueueRecord, WorkerRecord
 from queuety_async.errors import StorageUnavailable
 from queuety_async.integrations.extras import needs_extra
 from queuety_async.integrations.listening import binding
@@ -46,18 +47,18 @@ class QueueCollector(Collector):
 
     def describe(self) -> Iterable[Metric]:
         """The metrics' names, so that registering reads no database."""
-        return [_up(True), *_of_queues([]), *_of_attempts(None, [])]
+        return [_up(True), _of_concerns([]), *_of_queues([]), *_of_attempts(None, [])]
 
     def collect(self) -> Iterable[Metric]:
         """The present figures, or only `queuety_up 0` while the database does not answer."""
         try:
-            queues = self._app.queues().blocking()
+            health = self._app.health().blocking()
             metrics = self._app.metrics(minutes=None).blocking()
-            workers = self._app.workers().blocking()
         except StorageUnavailable as error:
             log.warning("the metrics could not be read: %s", error.cause)
             return [_up(False)]
-        return [_up(True), *_of_queues(queues), *_of_attempts(metrics, _possible(queues, workers))]
+        attempts = _of_attempts(metrics, _possible(health.queues, health.workers))
+        return [_up(True), _of_concerns(health.concerns), *_of_queues(health.queues), *attempts]
 
 
 async def render_metrics(app: Queuety) -> bytes:
@@ -88,12 +89,19 @@ def _up(answered: bool) -> Metric:
     return GaugeMetricFamily("queuety_up", "Whether the database answered.", int(answered))
 
 
+def _of_concerns(concerns: list[Concern]) -> Metric:
+    gauge = GaugeMetricFamily("queuety_concerns", "What needs attention.", labels=["kind"])
+    for kind in KINDS:
+        gauge.add_metric([kind], sum(concern.kind == kind for concern in concerns))
+    return gauge
+
+
 def _of_queues(queues: list[QueueRecord]) -> list[Metric]:
     def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
         return GaugeMetricFamily(f"queuety_{name}", meaning, labels=["queue", *labels])
 
     jobs = gauge("jobs", "Jobs in the database.", "status")
-    oldest = gauge("oldest_wait_seconds", "How long the oldest job next in line has been due.")
+    oldest = gauge("oldest_wait_seconds", "Since the earliest ready job fell due.")
     workers = gauge("workers", "Live workers that serve the queue.")
     paused = gauge("paused", "Whether the queue is paused.")
     unserved = gauge("unserved_handlers", "Handlers with pending jobs that no worker can run.")

@@ -33,11 +33,13 @@ def gate_named(name: object) -> str:
 def describe(gate: str) -> str:
     kind, _, subject = limit_name(gate).partition(":")
     window, _, key = subject.partition(":")
+    is_long = kind in ("rate", "failures") and float(window) > 120 and float(window) % 60 == 0
+    window = values.spoken(float(window)) if is_long else f"{window} s"
     return {
         "group": f"the concurrency limit of group {subject!r}",
         "queue-budget": f"the cost budget of queue {subject!r}",
         "group-budget": f"the cost budget of group {subject!r}",
-        "rate": f"the {window} s rate limit of {key!r}",
+        "rate": f"the {window} rate limit of {key!r}",
         "snooze": f"a snooze of the rate key {subject!r}",
-        "failures": f"the {window} s failure throttle of {key!r}",
+        "failures": f"the {window} failure throttle of {key!r}",
     }.get(kind, gate)

@@ -23,6 +23,7 @@ from queuety_async.schedules.schedule import SMALL_STEP, check_overlap, read_spe
 from queuety_async.storage.jobs import NewJob
 from queuety_async.storage.protocol import TIMERS, Transaction, Turn
 from queuety_async.storage.records import SavedSchedule, ScheduleRow, among, at_least, at_most
+from queuety_async.transitions.worker_info import live_workers
 
 log = logging.getLogger("queuety_async.worker")
 
@@ -87,7 +88,13 @@ async def delete(runtime: Runtime, database: Database, name: str) -> bool:
         return True
     if name in runtime.schedules:
         raise _declared(name)
-    return False
+
+    async def forget_if_stopped(tx: Transaction) -> bool:
+        infos = (await live_workers(tx, await tx.now())).values()
+        is_running = any(name in info.schedules for info in infos)
+        return not is_running and bool(await tx.take(ScheduleRow, own))
+
+    return await database.write(forget_if_stopped, Turn.SCHEDULES)
 
 
 async def enqueue_ticks(tx: Transaction, until: float) -> bool:

@@ -154,6 +154,7 @@ class Checkpoint(Struct, gc=False):
     status: str
     value: str | None
     note: str | None
+    began_at: float | None = None
 
 
 class JobState(Record):
@@ -254,7 +255,10 @@ class JobQuery(Struct, frozen=True):
     handler: str | None = None
     meta: str | None = None  # a JSON object, all of whose pairs the job's meta must have
     parent_id: int | None = None
+    gate: str | None = None  # at which it is parked
+    search: str | None = None  # in its payload or its last error, in any letter case
     before: int | None = None
+    after: int | None = None
     cut_at: int | None = None  # no more characters are needed of each payload and result
 
     @property
@@ -264,7 +268,7 @@ class JobQuery(Struct, frozen=True):
 
     @property
     def reads_history(self) -> bool:
-        return self.status not in (JobStatus.PENDING, JobStatus.PROCESSING)
+        return self.gate is None and self.status not in (JobStatus.PENDING, JobStatus.PROCESSING)
 
     @property
     def skips_completed(self) -> bool:

@@ -176,6 +176,9 @@ class Transitions(Protocol):
 class Queries(Protocol):
     async def jobs(self, query: JobQuery) -> list[StoredJob]: ...
 
+    async def count(self, query: JobQuery) -> int:
+        """How many jobs match, whatever the query's limit."""
+
     async def summaries(self, ids: Collection[int]) -> list[JobSummary]: ...
 
     async def history(self, after_id: int, limit: int, status: str | None) -> list[JobSummary]:
@@ -204,6 +207,20 @@ class Queries(Protocol):
 
         Up to `keys` fair keys of each priority are looked at.
         """
+
+    async def earliest_due(self, queues: Sequence[str], limit: int) -> list[tuple[float, bool]]:
+        """For each of these queues, the least `due_at` among the first `limit` unclaimed ready jobs
+        of each priority, with and without fair keys; or else infinity.
+
+        The flag is false if one such list is full and has no job that was due when it was made.
+        Only then could a job behind it have been due for longer.
+        """
+
+    async def blocked_keys(self, limit: int, most: int) -> list[tuple[str, int, int]]:
+        """Order keys whose turn a buried job has: (key, that job, up to `most` behind it)."""
+
+    async def fair_keys(self, limit: int, newest: int) -> list[tuple[str, str, int]]:
+        """The (queue, fair key, pending jobs) with the most, among the `newest` unfinished jobs."""
 
     async def next_due(self) -> float | None:
         """The earliest time of a scheduled job, an expiry, an alarm or a gate's review."""

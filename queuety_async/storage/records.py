@@ -241,6 +241,18 @@ class Lease(Record):
     trouble: str | None = None  # JSON: what keeps it from working, as of its last heartbeat
 
 
+class Death(Record):
+    """A worker that fell silent, and whose jobs were recovered. It is kept for a week."""
+
+    TABLE = "deaths"
+    worker_id: int
+    host: str
+    pid: int
+    seen_at: float
+    jobs: int  # that it was running
+    schedules: str  # JSON: those that it declared
+
+
 class ScheduleRow(Record):
     """A schedule, and how far its ticks have been enqueued."""
 
@@ -312,6 +324,7 @@ class Step(Record):
     note: str | None = None
     entry: str | None = None  # its keyword in a race
     tolerant: int = 0  # 1 in a `run_all` with `return_exceptions`
+    began_at: float | None = None
 
 
 class SupersededStep(Record):

@@ -84,3 +84,8 @@ def check_no_old_workers(workers: Sequence[Sequence[Any]]) -> None:
             f"the database cannot be upgraded while older workers are running: stop {named}{more}. "
             "One that was killed counts until its lease expires"
         )
+
+
+def letters_of(text: str) -> list[list[str]]:
+    """For each character, its spellings in either case. The databases' own `lower` differ."""
+    return [sorted({c for c in (char, char.lower(), char.upper()) if len(c) == 1}) for char in text]

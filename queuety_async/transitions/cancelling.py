@@ -88,6 +88,7 @@ async def _raise_at_its_step(unit: UnitOfWork, job: JobState, flow: WorkflowRow)
     # It is between steps, or in one of its own. The marker keeps that one from being recorded.
     flow.cancel_at, flow.steps, flow.fan_out = flow.steps, flow.steps + 1, 0
     marker = Step(job.id, flow.cancel_at, 0, StepKind.CANCEL.value, "", status=_CANCELLED)
+    marker.began_at = unit.now
     await unit.tx.put([marker])
     if job.status == JobStatus.PROCESSING:
         unit.interrupt(job)

@@ -24,7 +24,7 @@ def race_rows(
             row.until = unit.now + entry.duration
         elif entry.signal is None:
             row = next(children)
-        row.slot, row.entry = slot, entry.keyword
+        row.slot, row.entry, row.began_at = slot, entry.keyword, unit.now
         rows.append(row)
     return rows
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 
+from queuety_async import codec
 from queuety_async.definitions.options import read_options_leniently
 from queuety_async.definitions.outcome import OutcomeKind
 from queuety_async.errors import WorkerLost
 from queuety_async.storage.jobs import JobQuery, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import TIMERS
-from queuety_async.storage.records import Lease, Notice, among, at_most
+from queuety_async.storage.records import Death, Lease, Notice, among, at_most
 from queuety_async.transitions.reporting import release
 from queuety_async.transitions.reports import ErrorText
 from queuety_async.transitions.unit import NOBODY, STOPPING_NOTICES, UnitOfWork
@@ -31,7 +32,11 @@ async def recover_lost(unit: UnitOfWork, leases: Collection[Lease]) -> int:
         if lease.seen_at == seen_at[lease.id]:
             await unit.tx.take(Lease, among("id", [lease.id]))
             cause = f"the worker on {lease.host}, process {lease.pid}, stopped answering"
-            lost += await take_back(unit, lease.id, read_info(lease), cause)
+            lost += (jobs := await take_back(unit, lease.id, info := read_info(lease), cause))
+            if not info.stopped:
+                schedules = codec.encode(info.schedules).decode()
+                death = Death(lease.id, lease.host, lease.pid, lease.seen_at, jobs, schedules)
+                await unit.tx.put([death])
     return lost
 
 

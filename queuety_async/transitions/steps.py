@@ -59,6 +59,7 @@ async def open_steps(
             own = _child_steps(job, request, [next(plain_ids) for _ in request.children])
         else:
             own = await _checked_child_steps(unit, job, request)
+        own[0].began_at = unit.now
         wait_on(unit, job, own)
         steps += own
         if request.kind is StepKind.RUN_ALL and job.blockers:

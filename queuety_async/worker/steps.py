@@ -40,6 +40,7 @@ class Steps:
         attempt = self._attempt
         if self._routes.is_stopping or attempt.interruption is not None:
             raise Interrupted
+        step.began_at = self._now()
         value, error = await self._try(call)
         if error is None:
             try:
@@ -53,7 +54,7 @@ class Steps:
                 return
         elif not self._is_final(error):
             raise error
-        text, at = ErrorText.of(error), values.instant(time.time())
+        text, at = ErrorText.of(error), values.instant(self._now())
         conclusion.log_failed_step(attempt, step, text, error)
         failure = AttemptError(attempt.attempt, at, text.type, text.message, text.traceback)
         step.status, step.note = JobStatus.BURIED.value, str(text)
@@ -63,6 +64,7 @@ class Steps:
         attempt, database = self._attempt, self._attempt.runtime.database
         row = step.number, step.kind, step.name, step.status or "", step.value, step.note
         checkpoint = Checkpoint(attempt.id, attempt.worker_id, attempt.token, budget, *row)
+        checkpoint.began_at = step.began_at or self._now()
         self._deadlines.allow(attempt, math.inf)
         await attempt.flush_output()
         # A repeat is refused if the first try was stored after all. The replay then finds the step.
@@ -104,6 +106,11 @@ class Steps:
             if flow.budget is not None and flow.spent > flow.budget:
                 return f"workflow {flow.id} has used {flow.spent} of its {flow.budget} cost units"
         return None
+
+    def _now(self) -> float:
+        """Return the database's time, going by that of the claim."""
+        attempt = self._attempt
+        return attempt.row.due_at + attempt.row.waited + time.monotonic() - attempt.began
 
     def _is_final(self, error: BaseException) -> bool:
         attempt = self._attempt

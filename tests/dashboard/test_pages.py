@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from queuety_async import Queuety, StorageUnavailable, current_job
-from queuety_async.dashboard.pages import PAGE_SIZE
+from queuety_async.dashboard.listing import PAGE_SIZE
 from tests.dashboard.visiting import PAGES, SITE, Doomed, Double, Reviewed, visitor, words
 from tests.support.queues import advance, eventually, reaches
 

@@ -97,6 +97,15 @@ create table queuety.superseded_steps (
 );
 create index superseded_steps_by_job on queuety.superseded_steps (job_id) where job_id is not null;
 
+create table queuety.deaths (
+    worker_id bigint primary key,
+    host text not null,
+    pid integer not null,
+    seen_at float8 not null,
+    jobs integer not null,
+    schedules text not null
+);
+
 -- A workflow's child now says so in its options.
 update queuety.jobs set options = '{"step":true' || coalesce(',' || nullif(substr(options, 2), '}'), '}')
 where id in (select job_id from queuety.steps);

@@ -3,7 +3,8 @@ update queuety.workflows set asked_in = coalesce(
     (select started_at from queuety.jobs as job where job.id = workflows.id),
     (select started_at from queuety.history as job where job.id = workflows.id)
 );
-alter table queuety.steps add column entry text, add column tolerant integer not null default 0;
+alter table queuety.steps add column entry text, add column tolerant integer not null default 0,
+    add column began_at float8;
 alter table queuety.alarms add column from_id bigint not null default 0;
 
 -- Progress through a fan-out is kept apart from what the workflow itself reports.
@@ -50,7 +51,7 @@ declare
 begin
     for given in select * from json_to_recordset(batch) as step (
         workflow_id bigint, worker_id bigint, token bigint, budget bigint,
-        number integer, kind text, name text, status text, value text, note text
+        number integer, kind text, name text, status text, value text, note text, began_at float8
     ) order by workflow_id loop
         select attempts > 1 or crashes > 0 into has_failed from queuety.jobs
         where id = given.workflow_id and worker_id = given.worker_id and token = given.token
@@ -58,10 +59,10 @@ begin
         for no key update;
         continue when not found;
         insert into queuety.steps (
-            workflow_id, number, slot, kind, name, fingerprint, status, value, note
+            workflow_id, number, slot, kind, name, fingerprint, status, value, note, began_at
         ) values (
             given.workflow_id, given.number, 0, given.kind, given.name, 0, given.status,
-            given.value, given.note
+            given.value, given.note, given.began_at
         ) on conflict do nothing;
         continue when not found;
         insert into queuety.workflows (id, budget, spent, steps, fan_out, rewinds)

@@ -96,6 +96,15 @@ create table queuety_superseded_steps (
 create index queuety_superseded_steps_by_job on queuety_superseded_steps (job_id)
     where job_id is not null;
 
+create table queuety_deaths (
+    worker_id integer primary key,
+    host text not null,
+    pid integer not null,
+    seen_at real not null,
+    jobs integer not null,
+    schedules text not null
+);
+
 -- A workflow's child now says so in its options.
 update queuety_jobs set options = '{"step":true' || coalesce(',' || nullif(substr(options, 2), '}'), '}')
 where id in (select job_id from queuety_steps);

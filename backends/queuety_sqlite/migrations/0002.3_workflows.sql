@@ -6,6 +6,7 @@ update queuety_workflows set asked_in = coalesce(
 );
 alter table queuety_steps add column entry text;
 alter table queuety_steps add column tolerant integer not null default 0;
+alter table queuety_steps add column began_at real;
 alter table queuety_alarms add column from_id integer not null default 0;
 
 -- Progress through a fan-out is kept apart from what the workflow itself reports.

@@ -1,7 +1,7 @@
 """The commands that change jobs and queues."""
 
 import logging
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,10 +12,20 @@ from queuety_cli.commands.common import (
     on_existing_queue,
     report,
 )
+from queuety_cli.commands.filters import (
+    STATUSES,
+    count_of,
+    dry_run_option,
+    filter_options,
+    given,
+    with_progress,
+)
 from queuety_cli.text import counted
 
 if TYPE_CHECKING:
     from queuety_async import Queuety
+
+_optional_id = click.argument("job_id", metavar="[ID]", type=int, required=False)
 
 
 @command("retry", "42")
@@ -33,16 +43,21 @@ async def retry(app: Queuety, job_id: int, from_step: int | None) -> None:
     report(await app.retry(job_id, from_step) or f"Retried job {job_id}.")
 
 
-@command("retry-buried", "--queue emails")
-@click.option("--queue", metavar="NAME", help="Only those on this queue.")
+@command("retry-buried", "--handler Resize --search timeout")
+@filter_options
+@dry_run_option
 @format_option
 @on_existing_queue
-async def retry_buried(app: Queuety, queue: str | None, as_json: bool) -> None:
-    """Retry the buried jobs.
+async def retry_buried(app: Queuety, dry_run: bool, as_json: bool, **options: Any) -> None:
+    """Retry the buried jobs, or those that match.
 
     Those whose failure a workflow has dealt with are left alone.
     """
-    count = await app.retry_buried(queue)
+    if dry_run:
+        return _report_dry_run(
+            "retry up to", await count_of(app, ["buried"], given(options)), as_json
+        )
+    count = await with_progress("Retrying", app.retry_buried, given(options))
     sentence = f"Retried {counted(count, 'buried job')}."
     if count.skipped:
         sentence += f" Left {count.skipped:,} alone, whose failure a workflow has dealt with."
@@ -58,29 +73,69 @@ async def run_now(app: Queuety, job_id: int) -> None:
     report(f"Job {job_id} is due now.")
 
 
-@command("cancel", "42")
-@job_id_argument
+@command("cancel", "--status pending --handler SendEmail --dry-run")
+@_optional_id
 @click.option("--graceful", is_flag=True, help="Let a workflow take steps to compensate first.")
+@filter_options
+@dry_run_option
+@format_option
 @on_existing_queue
-async def cancel(app: Queuety, job_id: int, graceful: bool) -> None:
-    """Cancel a pending or running job, and all that waits on it.
+async def cancel(
+    app: Queuety, job_id: int | None, graceful: bool, dry_run: bool, as_json: bool, **options: Any
+) -> None:
+    """Cancel a pending or running job, or all that match, and all that waits on them.
 
-    A buried job can be cancelled if it holds up its order key.
+    A buried job can be cancelled by its id if it holds up its order key.
     """
-    await app.cancel(job_id, graceful)
-    report(f"Job {job_id} is being cancelled." if graceful else f"Cancelled job {job_id}.")
+    wanted = _id_or_filter(job_id, options, dry_run)
+    if job_id is not None:
+        await app.cancel(job_id, graceful)
+        done = f"Job {job_id} is being cancelled." if graceful else f"Cancelled job {job_id}."
+        return report(done, as_json, cancelled=1)
+    if graceful:
+        raise click.UsageError("--graceful takes a workflow's ID, not a filter")
+    if dry_run:
+        count = await count_of(app, ["pending", "processing"], wanted)
+        return _report_dry_run("cancel", count, as_json)
+    count = await with_progress("Cancelling", app.cancel_all, wanted)
+    report(f"Cancelled {counted(count, 'job')}.", as_json, cancelled=count)
 
 
-@command("delete", "42")
-@job_id_argument
+@command("delete", "--status buried --queue emails")
+@_optional_id
+@filter_options
+@dry_run_option
+@format_option
 @on_existing_queue
-async def delete(app: Queuety, job_id: int) -> None:
-    """Remove a job that is not running.
+async def delete(
+    app: Queuety, job_id: int | None, dry_run: bool, as_json: bool, **options: Any
+) -> None:
+    """Remove a job that is not running, or all that match.
 
-    All that waits on it is cancelled.
+    All that waits on them is cancelled.
     """
-    await app.delete(job_id)
-    report(f"Deleted job {job_id}.")
+    wanted = _id_or_filter(job_id, options, dry_run)
+    if job_id is not None:
+        await app.delete(job_id)
+        return report(f"Deleted job {job_id}.", as_json, deleted=1)
+    if dry_run:
+        count = await count_of(app, {*STATUSES} - {"processing"}, wanted)
+        return _report_dry_run("delete", count, as_json)
+    count = await with_progress("Deleting", app.delete_all, wanted)
+    report(f"Deleted {counted(count, 'job')}.", as_json, deleted=count)
+
+
+def _id_or_filter(job_id: int | None, options: dict[str, Any], dry_run: bool) -> dict[str, Any]:
+    wanted = given(options)
+    if job_id is None and not wanted:
+        raise click.UsageError("give a job's ID, or a filter such as --queue or --status")
+    if job_id is not None and (wanted or dry_run):
+        raise click.UsageError("a job's ID takes no filter and no --dry-run")
+    return wanted
+
+
+def _report_dry_run(action: str, count: int, as_json: bool) -> None:
+    report(f"Would {action} {counted(count, 'job')}.", as_json, matched=count)
 
 
 @command("recover", "--recount")

@@ -92,7 +92,8 @@ async def health(app: Queuety, min_workers: int, as_json: bool) -> None:
 async def dashboard(app: Queuety, host: str, port: int) -> None:
     """Serve the web dashboard.
 
-    It prints a URL with a random token, without which every page is refused.
+    It prints a URL with a random token, without which every page is refused. To keep one token
+    across restarts, set QUEUETY_DASHBOARD_TOKEN.
     """
     require_extra("the dashboard", "dashboard", "jinja2", "starlette", "uvicorn")
     from queuety_async.dashboard import serve

@@ -9,15 +9,17 @@ from queuety_cli.commands.common import (
     command,
     format_option,
     job_id_argument,
-    labels,
     on_existing_queue,
     print_json,
+    report,
 )
+from queuety_cli.commands.filters import filter_options
+from queuety_cli.text import counted
 
 if TYPE_CHECKING:
     from queuety_async import Activity, Queuety
 
-_STATUSES = ("pending", "processing", "completed", "buried", "cancelled")
+_SEARCH_SECONDS = 5
 
 
 @command("status", "--database sqlite:///jobs.db")
@@ -25,43 +27,39 @@ _STATUSES = ("pending", "processing", "completed", "buried", "cancelled")
 @format_option
 @on_existing_queue
 async def status(app: Queuety, queue: str | None, as_json: bool) -> None:
-    """Show queues, workers, and what nobody serves."""
+    """Show queues, workers, and what needs attention."""
     from queuety_async import JobStatus
 
-    queues = [record for record in await app.queues() if queue in (None, record.name)]
-    workers = [w for w in await app.workers() if queue is None or {queue, "*"} & {*w.queues}]
+    health = await app.health()
+    queues = [record for record in health.queues if queue in (None, record.name)]
+    workers = [w for w in health.workers if queue is None or {queue, "*"} & {*w.queues}]
+    concerns = [each for each in health.concerns if queue is None or each.queue in (None, queue)]
     totals = {status: sum(record.counts[status] for record in queues) for status in JobStatus}
     if as_json:
-        return print_json({"totals": totals, "queues": queues, "workers": workers})
+        facts = {"totals": totals, "queues": queues, "workers": workers, "concerns": concerns}
+        return print_json(facts)
     from queuety_cli.views import overview
 
-    overview.show_status(queues, totals, workers)
+    overview.show_status(queues, totals, workers, concerns)
 
 
-@command("list", "--status buried --queue emails")
-@click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False))
-@click.option("--queue", metavar="NAME", help="Only jobs on this queue.")
-@click.option("--handler", metavar="NAME", help="Only jobs of this handler.")
-@click.option(
-    "--meta",
-    metavar="KEY=VALUE",
-    multiple=True,
-    callback=labels,
-    help="Only jobs with this label. Repeatable.",
-)
-@click.option("--parent", type=int, metavar="ID", help="Only jobs that this job started.")
+@command("list", "--status buried --search 1042")
+@filter_options
 @click.option("--limit", type=int, metavar="N", default=50, help="The most to show (default 50).")
-@click.option("--before", type=int, metavar="ID", help="Only older jobs: the next page.")
+@click.option("--count", "counts", is_flag=True, help="Print only how many jobs match.")
 @format_option
 @on_existing_queue
-async def list_jobs(app: Queuety, as_json: bool, **query: Any) -> None:
+async def list_jobs(app: Queuety, limit: int, counts: bool, as_json: bool, **options: Any) -> None:
     """List jobs, newest first."""
-    jobs = await app.jobs(**query)
+    if counts:
+        count = await app.count(**options)
+        return report(counted(count, "job"), as_json, count=int(count))
     if as_json:
-        return print_json(jobs)
+        return print_json(list(await app.jobs(limit=limit, **options)))
     from queuety_cli.views.jobs import show_jobs
 
-    show_jobs(jobs, page_is_full=len(jobs) == query["limit"])
+    jobs = await app.jobs(limit=limit, cut_at=100, within=_SEARCH_SECONDS, **options)
+    show_jobs(jobs, page_is_full=len(jobs) == limit)
 
 
 @command("inspect", "42")

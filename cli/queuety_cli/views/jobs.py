@@ -3,7 +3,15 @@
 import json
 from collections.abc import Sequence
 
-from queuety_async import Dependencies, JobRecord, Progress, StepRecord, WorkflowRecord, to_plain
+from queuety_async import (
+    Dependencies,
+    JobList,
+    JobRecord,
+    Progress,
+    StepRecord,
+    WorkflowRecord,
+    to_plain,
+)
 from queuety_cli.text import moment
 from queuety_cli.views.screen import facts, quote, say, table
 
@@ -11,8 +19,13 @@ _LONGEST_VALUE = 4000
 _LONGEST_ERROR = 60
 
 
-def show_jobs(jobs: Sequence[JobRecord], *, page_is_full: bool) -> None:
+def show_jobs(jobs: JobList, *, page_is_full: bool) -> None:
     """A row for each job."""
+    if jobs.stopped_at is not None:
+        say(
+            f"Looked back to job {jobs.stopped_at}. To go on, add --before {jobs.stopped_at}.",
+            "yellow",
+        )
     if not jobs:
         return say("No job matches.")
     table(
@@ -23,7 +36,7 @@ def show_jobs(jobs: Sequence[JobRecord], *, page_is_full: bool) -> None:
                 job.handler,
                 job.queue,
                 job.status,
-                f"{job.attempts}/{job.max_attempts}",
+                _attempts(job, "/"),
                 f"{job.created_at.astimezone():%b %d %H:%M}",
                 _last_error(job),
             ]
@@ -46,7 +59,7 @@ def show_job(
             "queue": job.queue,
             "priority": job.priority.name.lower(),
             "status": job.status,
-            "attempts": f"{job.attempts} of {job.max_attempts}",
+            "attempts": _attempts(job, " of "),
             "created": job.created_at,
             "due": job.available_at,
             "started": job.started_at,
@@ -67,6 +80,11 @@ def show_job(
         say()
         say(f"Attempt {error.attempt} failed at {moment(error.at)}", "red")
         quote(error.traceback or f"{error.type}: {error.message}")
+
+
+def _attempts(job: JobRecord, of: str) -> str:
+    """A retry by hand gives one more run than the job was allowed."""
+    return f"{job.attempts}{f'{of}{job.max_attempts}' if job.attempts <= job.max_attempts else ''}"
 
 
 def _show_workflow(workflow: WorkflowRecord) -> None:

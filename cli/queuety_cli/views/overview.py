@@ -1,10 +1,11 @@
 """The queue as a whole."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from queuety_async import (
     Activity,
+    Concern,
     JobStatus,
     LimitRecord,
     Metrics,
@@ -14,13 +15,15 @@ from queuety_async import (
 )
 from queuety_cli.text import counted, duration
 from queuety_cli.views.screen import say, table
-from queuety_cli.views.workers import troubles
 
 _STATUSES = [status for status in JobStatus if status != JobStatus.FAILED]  # which is never set
 
 
 def show_status(
-    queues: Sequence[QueueRecord], totals: Mapping[JobStatus, int], workers: Sequence[WorkerRecord]
+    queues: Sequence[QueueRecord],
+    totals: Mapping[JobStatus, int],
+    workers: Sequence[WorkerRecord],
+    concerns: Sequence[Concern],
 ) -> None:
     """The queues, the workers, and last what needs attention."""
 
@@ -49,8 +52,8 @@ def show_status(
                 for worker in workers
             ),
         )
-    warnings = [warning for queue in queues for warning in _warnings(queue)]
-    if warnings := warnings + troubles(workers):
+    paused = [f"The queue {queue.name!r} is paused." for queue in queues if queue.paused]
+    if warnings := paused + [concern.text for concern in concerns]:
         say()
         for warning in warnings:
             say(warning, "yellow")
@@ -85,9 +88,9 @@ def show_schedules(schedules: Sequence[ScheduleRecord], *, page_is_full: bool) -
                 f"{schedule.cron} ({schedule.tz})"
                 if schedule.cron
                 else f"every {duration(schedule.every)}",
-                schedule.next_run if schedule.workers else "not running",
+                "not running" if schedule.stopped else schedule.next_run,
                 schedule.last_run,
-                schedule.last_job_id,
+                schedule.last_job_id and f"{schedule.last_job_id} {schedule.last_status or ''}",
                 "saved" if schedule.saved else "code",
             ]
             for schedule in schedules
@@ -95,12 +98,8 @@ def show_schedules(schedules: Sequence[ScheduleRecord], *, page_is_full: bool) -
     )
     if page_is_full:
         say(f"For more, add --after {shlex.quote(schedules[-1].name)}.", "dim")
-    if not all(schedule.workers for schedule in schedules):
-        say()
-        say(
-            "A schedule runs only while a live worker declares it, or if saved, while any lives.",
-            "yellow",
-        )
+    for reason in sorted({schedule.stopped for schedule in schedules if schedule.stopped}):
+        say(f"A schedule is not running because {reason}.", "yellow")
 
 
 def show_limits(limits: Sequence[LimitRecord]) -> None:
@@ -121,17 +120,3 @@ def show_limits(limits: Sequence[LimitRecord]) -> None:
             for limit in limits
         ),
     )
-
-
-def _warnings(queue: QueueRecord) -> Iterator[str]:
-    if queue.paused:
-        yield f"The queue {queue.name!r} is paused."
-    if queue.workers:
-        for handler in queue.unserved_handlers:
-            if handler not in queue.unserved_reasons:
-                yield f"No live worker on the queue {queue.name!r} has the handler {handler!r}."
-    elif pending := queue.counts[JobStatus.PENDING]:
-        waiting = counted(pending, "pending job")
-        yield f"No live worker serves the queue {queue.name!r}, which has {waiting}."
-    for handler, wanted in queue.unserved_reasons.items():
-        yield f"Jobs of {handler!r} on the queue {queue.name!r} wait for a worker {wanted}."

@@ -9,11 +9,12 @@ from queuety_async.testing.conformance.claims import Claims
 from queuety_async.testing.conformance.flow import Flow
 from queuety_async.testing.conformance.inserts import Inserts
 from queuety_async.testing.conformance.moves import Moves
+from queuety_async.testing.conformance.searches import Searches
 from queuety_async.testing.conformance.steps import Steps
 from queuety_async.testing.conformance.transactions import Transactions
 
 __all__ = ["StorageConformance"]
 
 
-class StorageConformance(Flow, Steps, Inserts, Claims, Admitting, Moves, Transactions):
+class StorageConformance(Flow, Searches, Steps, Inserts, Claims, Admitting, Moves, Transactions):
     """Every test of the suite."""

@@ -1,7 +1,7 @@
 """Purges what is older than the retention period."""
 
 from queuety_async.runtime import Database, Runtime
-from queuety_async.storage.records import MetricsRow, at_least, at_most
+from queuety_async.storage.records import Death, MetricsRow, at_least, at_most
 from queuety_async.transitions.purging import purge
 from queuety_async.worker.service import Service
 
@@ -23,6 +23,9 @@ class Pruner(Service):
         database = self._database
         self._pruned_at = now = await database.read(lambda tx: tx.now())
         await purge(database, self._days)
+        await database.write(
+            lambda tx: tx.take(Death, at_most("seen_at", now - _FIGURES_KEPT * 60))
+        )
         old = at_least("minute", 1), at_most("minute", int(now // 60) - _FIGURES_KEPT)
         while (
             len(await database.write(lambda tx: tx.take(MetricsRow, *old, limit=_BATCH))) == _BATCH
