@@ -121,7 +121,8 @@ async def _order_reason(tx: Transaction, order_key: str) -> str:
 
 
 def _when(moment: float, now: float) -> str:
-    return f"at {values.instant(moment).isoformat(' ', 'seconds')}, in {values.spoken(max(moment - now, 0))}"
+    exact = values.instant(moment).isoformat(" ", "seconds")
+    return f"at {exact}, in {values.spoken(max(moment - now, 0))}"
 
 
 async def _unmet_dependency(tx: Transaction, job: JobState) -> str | None:

@@ -15,7 +15,7 @@ from queuety_async.inserts.intake import Intake, NotOverlappable
 from queuety_async.inserts.request import JobRequest
 from queuety_async.inserts.spool import Spool
 from queuety_async.runtime import Runtime
-from queuety_async.runtime.context import CURRENT_JOB, JobContext, current_runtime
+from queuety_async.runtime.context import CURRENT_JOB, PROCESS_JOB, JobContext, current_runtime
 from queuety_async.runtime.deferred import Deferred
 from queuety_async.runtime.runtime import check_may_block
 from queuety_async.storage.drivers import finish, is_blocking
@@ -72,7 +72,7 @@ async def send_many(
 
 
 def _parent(runtime: Runtime) -> JobContext | None:
-    parent = CURRENT_JOB.get()
+    parent = CURRENT_JOB.get() or PROCESS_JOB[0]
     if parent is not None and parent.in_workflow:
         raise InvalidState(
             "a workflow is replayed, so a dispatch inside it would be repeated: "

@@ -48,10 +48,12 @@ class JobContext:
 
 
 CURRENT_JOB: ContextVar[JobContext | None] = ContextVar("queuety_job", default=None)
+#: In a child process, the one job that it is running. Threads that the job starts have no context.
+PROCESS_JOB: list[JobContext | None] = [None]
 
 
 def current_runtime(*, may_be_closed: bool = False) -> Runtime:
-    if (job := CURRENT_JOB.get()) is not None:
+    if (job := CURRENT_JOB.get() or PROCESS_JOB[0]) is not None:
         return job.runtime
     if len(known := tuple(OPEN_RUNTIMES)) == 1:
         return known[0]

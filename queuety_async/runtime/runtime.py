@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import multiprocessing
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
@@ -31,6 +32,7 @@ from queuety_async.storage.protocol import Access, Procedure, Storage
 
 Resources = Callable[[], AbstractAsyncContextManager[Any]]
 
+CHILD_NAME = "queuety-job"
 _UNKNOWN_CODE = (Options(), Tries(None, False))
 _MAX_CACHED_POLICIES = 10_000
 _LOOP_PATIENCE = 1.0
@@ -53,6 +55,9 @@ class Framework(Protocol):
 
     def in_thread[T](self, call: Callable[[], T]) -> Awaitable[T]: ...
 
+    def close_connections(self) -> None:
+        """Close those of the calling thread."""
+
     def child_set_up(self) -> Callable[[], None]:
         """Return what a child process must call first. It is pickled."""
 
@@ -71,6 +76,7 @@ class Runtime:
         self.make_storage: Callable[[Settings], Storage] = storage_for
         self.inline_state: Any = None  # for `dispatch_sync` outside a job
         self.embeds_workers = True  # in the lifespans that ask for one
+        self.starts_children = True  # for jobs with `executor = "process"`
         self.is_default = False  # among several open apps
         # Connections belong to the event loop that made them, so each loop opens its own.
         self.databases: dict[asyncio.AbstractEventLoop, Database] = {}
@@ -201,6 +207,7 @@ class Runtime:
             return database.storage.join_blocking(connection, procedure, access)
         self.follow_framework()
         if self._unopened is None or self._unopened[0] is not self.settings:
+            _check_script_is_guarded()
             self._unopened = self.settings, self.make_storage(self.settings)
         return self._unopened[1].join_blocking(connection, procedure, access)
 
@@ -244,6 +251,7 @@ class Runtime:
         return Database(storage)
 
     def _storage(self) -> Storage:
+        _check_script_is_guarded()
         self.follow_framework()
         other = next(filter(_usable, tuple(self.databases.values())), None)
         return self.make_storage(self.settings) if other is None else other.storage.sibling()
@@ -258,6 +266,16 @@ def _checked_resources(resources: Resources | None) -> Resources | None:
             "decorated with @asynccontextmanager; pass it uncalled"
         )
     return resources
+
+
+def _check_script_is_guarded() -> None:
+    """A child process imports its worker's script, and must not dispatch its jobs again."""
+    process = multiprocessing.current_process()
+    if process.name == CHILD_NAME and getattr(process, "_inheriting", False):
+        raise InvalidState(
+            "a job's child process has to import this script: "
+            'put what uses the app under `if __name__ == "__main__":`'
+        )
 
 
 def check_may_block() -> None:

@@ -18,7 +18,7 @@ from queuety_async.testing.recording import RecordingStorage
 class Testing:
     __test__ = False
 
-    #: What an integration has entered for as long as the block is.
+    #: What a framework has entered, in its thread, for as long as the block is.
     also: Callable[[], AbstractContextManager[object]] = nullcontext
 
     def __init__(self, runtime: Runtime, state: object) -> None:
@@ -29,6 +29,7 @@ class Testing:
     def __enter__(self) -> TestQueue:
         with ExitStack() as exits:
             queue = self._stand_in(exits)
+            exits.enter_context(self.also())
             Call(self._runtime, lambda database: database.write(self._register)).blocking()
             self._exits = exits.pop_all()
         return queue
@@ -39,6 +40,8 @@ class Testing:
     async def __aenter__(self) -> TestQueue:
         async with AsyncExitStack() as exits:
             queue = self._stand_in(exits.enter_context(ExitStack()))
+            if (framework := self._runtime.framework) is not None:
+                await framework.in_thread(lambda: exits.enter_context(self.also()))
             database = await exits.enter_async_context(self._runtime.opened())
             await database.write(self._register)
             self._async_exits = exits.pop_all()
@@ -62,6 +65,8 @@ class Testing:
             "resources": lambda: nullcontext(runtime.inline_state),
             "inline_state": self._state,
             "embeds_workers": False,
+            # A child would use the framework's own connection, and miss the test's queue and data.
+            "starts_children": runtime.framework is None,
             "is_default": True,
             "portal": Portal(runtime.opened),
         }
@@ -74,5 +79,4 @@ class Testing:
         runtime.portal.enter()
         exits.callback(runtime.portal.exit)
         exits.callback(runtime.portal.close_if_unused)
-        exits.enter_context(self.also())
         return queue

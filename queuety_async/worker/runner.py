@@ -131,7 +131,7 @@ class Runner:
         handle: Callable[[Any], Awaitable[Any]] = definition.handle
         if definition.is_workflow:
             handle = partial(self.workflows.run, host=Steps(attempt, self.deadlines, self._routes))
-        elif definition.fixed.executor:
+        elif definition.fixed.executor and attempt.runtime.starts_children:
             handle = partial(self._children.run, deadlines=self.deadlines)
         work = (
             partial(attempt.through, policy.layers, handle)

@@ -32,9 +32,10 @@ async def env(database, tmp_path):
     await database.sql(f"drop database {name} with (force)")
 
 
-@pytest.mark.parametrize("suite", ["shop", "probe"])
-def test_it_passes_under_django_s_test_runner(env, tmp_path, suite):
-    python("manage.py", "test", suite, f"--settings={suite}.settings", cwd=tmp_path, env=env)
+@pytest.mark.parametrize(("suite", "processes"), [("shop", 1), ("probe", 1), ("probe", 2)])
+def test_it_passes_under_django_s_test_runner(env, tmp_path, suite, processes):
+    options = f"--settings={suite}.settings", f"--parallel={processes}"
+    python("manage.py", "test", suite, *options, cwd=tmp_path, env=env)
     assert not list(tmp_path.glob("*.db*"))
 
 

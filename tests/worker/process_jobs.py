@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 
@@ -79,6 +80,11 @@ class Act(Job):
     def fan_out(self):
         with multiprocessing.get_context("fork").Pool(2) as pool:
             return pool.map(abs, [-1, -2])
+
+    def delegate(self):
+        print("printed by a child")
+        with ThreadPoolExecutor() as threads:
+            return threads.submit(lambda: Note.dispatch("from a thread").blocking()).result()
 
     def talk(self):
         job = current_job()

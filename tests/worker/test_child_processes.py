@@ -11,9 +11,11 @@ import pytest
 
 from queuety_async import InvalidJob, JobFailed, Progress, ResultUnavailable, Workflow
 from queuety_async.worker.processes import children
+from queuety_async.worker.processes.messages import Outcome
 from tests.support.processes import Fleet, Journal, exit_code
 from tests.support.queues import advance, counts, eventually, reaches
-from tests.worker.process_jobs import Act, Typed, double
+from tests.support.scripts import python
+from tests.worker.process_jobs import Act, Picky, Typed, double
 
 
 def is_gone(pid):
@@ -149,3 +151,56 @@ async def test_jobs_that_wait_for_a_thread_use_no_attempt_and_hold_up_no_others(
             release.set()
         await eventually(lambda: len(running) == 30)
     assert {job.attempts for job in await app.jobs()} == {1}
+
+
+async def test_a_child_prints_and_its_threads_dispatch(app, capfd):
+    job_id = await Act.dispatch("delegate")
+    await app.flush()
+    assert await app.result(await app.result(job_id)) == "from a thread"
+    assert "printed by a child" in capfd.readouterr().out
+
+
+def test_an_error_with_its_own_init_keeps_its_class():
+    (error := Picky(7, "why")).code = 7
+    with pytest.raises(Picky, match="7: why") as caught:
+        Outcome.of_error(error).unwrap()
+    assert caught.value.code == 7
+
+
+SCRIPT = """
+import multiprocessing, os, signal
+from queuety_async import Queuety
+
+app = Queuety("sqlite:///queue.db")
+
+@app.handler("child", executor="process", max_attempts=1)
+def child(payload): ...
+
+def main():
+    with app:
+        app.dispatch("child").blocking()
+        app.flush().blocking()
+        print(*[job.status.value for job in app.jobs().blocking()], flush=True)
+"""
+SIGNALLED = """
+if __name__ == "__main__":
+    main()
+else:
+    os.kill(os.getpid(), signal.SIGINT)
+    os.kill(os.getpid(), signal.SIGTERM)
+"""
+IN_A_DAEMON = """
+if __name__ == "__main__":
+    (worker := multiprocessing.Process(target=main, daemon=True)).start()
+    worker.join()
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "statuses"),
+    [(SIGNALLED, "completed"), (IN_A_DAEMON, "completed"), ("main()", "buried")],
+    ids=["signalled as it starts", "in a daemon", "unguarded"],
+)
+def test_a_script_that_embeds_a_worker(tmp_path, ending, statuses):
+    (tmp_path / "script.py").write_text(SCRIPT + ending)
+    assert python("script.py", cwd=tmp_path).strip() == statuses

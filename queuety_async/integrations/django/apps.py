@@ -2,12 +2,14 @@
 
 import asyncio
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from django.apps import AppConfig
 from django.core import checks, mail
 from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.backends.base.creation import BaseDatabaseCreation
 from django.db.models.signals import post_migrate
 
 from queuety_async.integrations.django.checks import check_database
@@ -31,6 +33,11 @@ class QueuetyConfig(AppConfig):
             beside = real.with_name(f"test_{real.name}")
             in_memory = real.name == ":memory:" or "mode=memory" in real.name
             database["TEST"]["NAME"] = tempfile.mktemp(".sqlite3") if in_memory else str(beside)
+        if connection.vendor == "sqlite":  # and each parallel test process would copy it to memory
+            stay_on_file = partial(
+                BaseDatabaseCreation.setup_worker_connection, connection.creation
+            )
+            vars(connection.creation)["setup_worker_connection"] = stay_on_file
 
 
 def _after_migrating(using: str, plan: object = None, **others: Any) -> None:

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
 
@@ -21,6 +22,7 @@ _lent: dict[str, Any] = {}  # the connections of a test that is inside a transac
 _ever_lent: WeakSet[Any] = WeakSet()
 _one_at_a_time = threading.Lock()
 _steps_and_hooks = threading.BoundedSemaphore(THREADS)
+_has_turn = ContextVar("has_turn", default=False)  # so a job that it runs inline need not wait
 
 
 @contextmanager
@@ -28,12 +30,13 @@ def in_a_thread() -> Iterator[None]:
     """Round every plain function. A worker bounds handlers itself, but not steps or hooks."""
     job = CURRENT_JOB.get()
     is_bounded = job is None or (getattr(job, "is_claimed", False) and not job.in_step)
-    with _one_at_a_time if _lent else nullcontext() if is_bounded else _steps_and_hooks:
+    turn = _one_at_a_time if _lent else nullcontext() if is_bounded else _steps_and_hooks
+    with nullcontext() if _has_turn.get() else turn, _has_turn.set(True):
         _borrow()
         try:
             yield
         finally:
-            _tidy(is_in_use=False)
+            tidy(is_in_use=False)
 
 
 class SharedThreads(Middleware):
@@ -44,7 +47,8 @@ class SharedThreads(Middleware):
 
     async def handle(self, job: RunningJob, call_next: CallNext) -> None:
         definition = job.runtime.registry.find(job.handler)
-        if definition is None or definition.pool is not None:
+        is_in_child = definition and definition.fixed.executor and job.runtime.starts_children
+        if definition is None or definition.threaded or is_in_child:
             await call_next(job)
             return
         threads = [*self._jobs][: 1 if _lent else None]
@@ -56,8 +60,9 @@ class SharedThreads(Middleware):
             await call_next(job)
         finally:
             self._jobs[thread] -= 1
-            if thread in SyncToAsync.context_to_thread_executor:
-                await sync_to_async(lambda: _tidy(is_in_use=self._jobs[thread] > 0))()
+            # The job has ended, and must not time out behind another's query on the same thread.
+            if executor := SyncToAsync.context_to_thread_executor.get(thread):
+                executor.submit(lambda: tidy(is_in_use=self._jobs[thread] > 0))
 
 
 @contextmanager
@@ -74,7 +79,7 @@ def lending_connections() -> Iterator[None]:
         yield
 
 
-def _tidy(*, is_in_use: bool) -> None:
+def tidy(*, is_in_use: bool) -> None:
     """Close the thread's connections; while other jobs use them, only the broken ones."""
     for connection in connections.all(initialized_only=True):
         if connection in _ever_lent:

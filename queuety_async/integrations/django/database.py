@@ -16,6 +16,8 @@ _NOT_LIBPQS = {
 def url_of(vendor: str, database: Mapping[str, Any]) -> str:
     if vendor == "sqlite":
         name = str(database["NAME"])
+        if "mode=memory" in name:
+            raise ConfigurationError("the queue needs SQLite in a file, where workers can reach it")
         path = (
             name.removeprefix("file:").partition("?")[0]
             if name.startswith("file:")

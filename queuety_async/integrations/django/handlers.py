@@ -1,5 +1,6 @@
 """Running a task as a job, with Django's signals."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +10,16 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 from django.utils.module_loading import import_string
 
-from queuety_async.definitions.calling import in_thread
+from queuety_async.definitions.calling import call_here, in_thread
 from queuety_async.integrations.django.declared import as_enqueued, read_result
 from queuety_async.integrations.django.results import WORKER, moment, new_result
 from queuety_async.jobs.middleware import CallNext, Middleware
 from queuety_async.jobs.running import RunningJob, current_job
+
+# Async tasks' signals have threads of their own, or each would wait behind other jobs' queries.
+_signalling = sync_to_async(
+    call_here, thread_sensitive=False, executor=ThreadPoolExecutor(4, "queuety-signals")
+)
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,9 @@ class PlainTask(_TaskHandler):
 
 class AsyncTask(_TaskHandler):
     async def handle(self, payload: dict[str, Any]) -> Any:
-        result, arguments = await sync_to_async(_start)()
+        result, arguments = await _signalling(_start)
         value = normalize_json(await result.task.func(*arguments, **result.kwargs))
-        await sync_to_async(_succeed)(value)
+        await _signalling(_succeed, value)
         return value
 
 

@@ -41,6 +41,9 @@ class _Django:
     def in_thread[T](self, call: Callable[[], T]) -> Awaitable[T]:
         return sync_to_async(call)()
 
+    def close_connections(self) -> None:
+        kept.tidy(is_in_use=False)
+
     def child_set_up(self) -> Callable[[], None]:
         return partial(_set_up, {alias: own["NAME"] for alias, own in connections.settings.items()})
 

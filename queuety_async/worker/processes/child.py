@@ -2,12 +2,14 @@
 
 import asyncio
 import inspect
+import io
 import logging
 import logging.handlers
 import os
 import pickle
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from contextvars import Context
@@ -19,11 +21,12 @@ from queuety_async.definitions.definition import Definition, HandlerDefinition, 
 from queuety_async.errors import InvalidState
 from queuety_async.jobs.running import RunningJob
 from queuety_async.runtime import Runtime
-from queuety_async.runtime.context import CURRENT_JOB
+from queuety_async.runtime.context import CURRENT_JOB, PROCESS_JOB
 from queuety_async.runtime.deferred import Deferred
 from queuety_async.runtime.runtime import ALL_RUNTIMES
 from queuety_async.worker.processes.messages import LENGTH, Call, Load, Outcome, Run, framed
 
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _PLAIN = (str, int, float, bool, type(None))
 
 
@@ -33,6 +36,12 @@ def main(connection: socket.socket) -> None:
     connection.set_inheritable(False)
     # A service manager signals every process of the service, but it is for the worker to stop us.
     signal.signal(signal.SIGTERM, lambda number, frame: None)
+    signal.signal(
+        signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+    )  # drops a pending one
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a child is killed, and so never flushes at exit
+        sys.stdout.reconfigure(line_buffering=True)
     os.register_at_fork(after_in_child=lambda: _after_fork(connection))
     link, code = _Link(connection), dict[str, tuple[Definition, Runtime]]()
     with asyncio.Runner() as runner:
@@ -53,13 +62,13 @@ def _after_fork(connection: socket.socket) -> None:
     connection.close()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     logging.getLogger().handlers.clear()
+    PROCESS_JOB[0] = None
 
 
 class _Link:
     """Any of a job's threads may use it."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self.job: RunningJob | None = None
         self._connection = connection
         self._sending, self._calling = threading.Lock(), threading.Lock()
 
@@ -75,14 +84,14 @@ class _Link:
 
     def call(self, job: RunningJob, name: str, *arguments: object) -> Any:
         with self._calling:
-            if job is not self.job:
+            if job is not PROCESS_JOB[0]:
                 raise InvalidState(f"job {job.id} has ended")
             self.put_nowait(Call(name, arguments))
             return self.receive().unwrap()
 
     def finish(self, outcome: Outcome) -> None:
         with self._calling:
-            self.job = None
+            PROCESS_JOB[0] = None
             self.put_nowait(outcome)
 
     def _read(self, size: int) -> bytearray:
@@ -165,13 +174,19 @@ def _load(load: Load, link: _Link) -> tuple[Definition, Runtime]:
 def _run(
     run: Run, definition: Definition, runtime: Runtime, link: _Link, runner: asyncio.Runner
 ) -> object:
-    job = link.job = ChildJob(runtime, run, link)
+    job = PROCESS_JOB[0] = ChildJob(runtime, run, link)
     context = Context()
     context.run(CURRENT_JOB.set, job)
     job.instance = context.run(definition.load, run.row.payload)
     value = context.run(call_here, definition.bound(job))
-    return runner.run(_awaited(value), context=context) if inspect.isawaitable(value) else value
+    if inspect.isawaitable(value):
+        return runner.run(_awaited(value, runtime), context=context)
+    return value
 
 
-async def _awaited(awaitable: Awaitable[object]) -> object:
-    return await awaitable
+async def _awaited(awaitable: Awaitable[object], runtime: Runtime) -> object:
+    try:
+        return await awaitable
+    finally:
+        if runtime.framework is not None:
+            await runtime.framework.in_thread(runtime.framework.close_connections)

@@ -10,12 +10,14 @@ import socket
 import subprocess
 from contextlib import suppress
 from contextvars import Context
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from msgspec.structs import replace
 
 from queuety_async.errors import InvalidJob, ProcessDied
 from queuety_async.runtime import Runtime
+from queuety_async.runtime.runtime import CHILD_NAME
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.deadlines import Deadlines
 from queuety_async.worker.processes import child
@@ -91,9 +93,7 @@ class _Child:
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
         with theirs:
-            spawn = multiprocessing.get_context("spawn")
-            self._process = spawn.Process(target=child.main, args=(theirs,), name="queuety-job")
-            self._process.start()
+            self._process = _spawned(theirs)
         guard = ["/bin/sh", "-c", _GUARD, str(self._process.pid)]
         self._guard = subprocess.Popen(
             guard, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
@@ -151,6 +151,22 @@ class _Child:
             async with asyncio.timeout(within):
                 while self._process.exitcode is None:
                     await asyncio.sleep(0.002)
+
+
+def _spawned(connection: socket.socket) -> BaseProcess:
+    # It inherits the mask, so a signal that is meant for the worker cannot end it as it starts.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, child.STOP_SIGNALS)
+    # A daemon is refused children because it could orphan them, which the guard prevents.
+    parent = multiprocessing.current_process()
+    was_daemon, parent.daemon = parent.daemon, False
+    try:
+        spawn = multiprocessing.get_context("spawn")
+        process = spawn.Process(target=child.main, args=(connection,), name=CHILD_NAME)
+        process.start()
+        return process
+    finally:
+        parent.daemon = was_daemon
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 async def _answer(call: Call, attempt: Attempt) -> Outcome:

@@ -9,6 +9,7 @@ import pickle
 import struct
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,7 +76,7 @@ class Outcome:
     def of_error(cls, error: BaseException) -> Outcome:
         trace = "".join(traceback.format_exception(error))
         described = type(error).__name__, _message(error), trace
-        return cls(_pickled(error), described, isinstance(error, Bury))
+        return cls(_pickled(_portable(error)), described, isinstance(error, Bury))
 
     def unwrap(self) -> Any:
         try:
@@ -98,6 +99,23 @@ def _pickled(value: object) -> bytes:
         return pickle.dumps(value)
     except Exception:
         return pickle.dumps(Unpicklable())
+
+
+def _portable(error: BaseException) -> object:
+    """Pickle calls an error's class with its `args`, which its own `__init__` may not take."""
+    with suppress(Exception):
+        if _message(pickle.loads(pickle.dumps(error))) == _message(error):
+            return error
+    return _WithoutInit(error)
+
+
+@dataclass
+class _WithoutInit:
+    error: BaseException
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kind = type(self.error)
+        return kind.__new__, (kind,), vars(self.error) | {"args": self.error.args}
 
 
 def _message(error: BaseException) -> str:

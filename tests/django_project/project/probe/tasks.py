@@ -1,13 +1,17 @@
 import asyncio
 import os
+import threading
 import time
 
-from asgiref.sync import sync_to_async
+from asgiref.sync import async_to_sync, sync_to_async
 from django.db import connection
 from django.tasks import task
 from shop.models import Order
 
+from queuety_async.integrations.django import app
+
 ran = []
+released = threading.Event()
 
 
 class Declined(Exception):
@@ -64,3 +68,27 @@ async def linger():
     """It keeps its thread's connection open, as jobs do on a busy worker."""
     await sync_to_async(lambda: connection.cursor().execute("select 'lingering'"))()
     await asyncio.Event().wait()
+
+
+@task(executor="process")
+async def disconnect():
+    def use_and_break():
+        Order.objects.count()
+        connection.connection.close()
+
+    await sync_to_async(use_and_break)()
+
+
+@task
+def nest():
+    return async_to_sync(app.dispatch_sync)(elsewhere.module_path, {})
+
+
+@task
+async def hog():
+    await sync_to_async(lambda: (ran.append("hogging"), released.wait(30)))()
+
+
+@task
+async def idle():
+    pass

@@ -21,13 +21,18 @@ from probe.tasks import (
     Declined,
     aquery,
     decline,
+    disconnect,
     elsewhere,
+    hog,
+    idle,
     linger,
+    nest,
     note,
     overrun,
     patient,
     query,
     ran,
+    released,
 )
 from queuety_async import JobTimeout
 from queuety_async.integrations.django import app
@@ -60,6 +65,14 @@ class InATransaction(TestCase):
         sent = await note.aenqueue(1)
         self.assertEqual(await Pack.dispatch(1), int(sent.id) + 1)
         await sent.arefresh()
+
+    async def test_jobs_see_an_async_test_s_data(self):
+        await Order.objects.acreate(email="ada@example.com")
+        async with app.testing() as queue:
+            ids = [await each.dispatch() for each in (patient, elsewhere, nest)]
+            await queue.flush()
+            results = [await app.result(job_id) for job_id in ids]
+        self.assertEqual(results, [1, [os.getpid(), 1], [os.getpid(), 1]])
 
     def test_mistakes_are_refused(self):
         with self.assertRaises(TypeError):
@@ -120,6 +133,28 @@ class WithAWorker(TransactionTestCase):
         result.refresh()
         self.assertNotEqual(result.return_value[0], os.getpid())
         self.assertEqual((result.return_value[1], ran), (1, ["from a child"]))
+
+    def test_an_async_task_in_a_child_leaves_no_broken_connection(self):
+        async def run_twice():
+            async with app.worker(processes=1):
+                for job_id in await app.batch([disconnect.dispatch(), disconnect.dispatch()]):
+                    await app.result(job_id)
+                return [job.attempts for job in await app.jobs()]
+
+        self.assertEqual(asyncio.run(run_twice()), [1, 1])
+
+    def test_a_task_does_not_wait_for_threads_that_it_does_not_use(self):
+        async def run_beside_hogs():
+            async with app.worker():
+                await app.batch(hog.dispatch() for _ in range(10))
+                while len(ran) < 10:
+                    await asyncio.sleep(0.01)
+                try:
+                    await app.result(await idle.dispatch(), timeout=20)
+                finally:
+                    released.set()
+
+        asyncio.run(run_beside_hogs())
 
     @skipUnless(connection.vendor == "postgresql", "SQLite has no connections to run out of")
     def test_connections_stay_bounded(self):
