@@ -106,13 +106,7 @@ def _of_workers(workers: Sequence[WorkerRecord]) -> Iterator[Concern]:
         text = f"{_counted(len(silent), 'worker')} stopped answering: {_listed(silent)}. {fate}."
         yield Concern("silent_worker", text, {}, None)
     for worker in workers:
-        name, stuck = f"The worker {worker.host}:{worker.pid}", worker.stuck_jobs
-        if worker.stalled:
-            yield Concern("stalled_worker", f"{name} is stalled: {worker.stalled}.", {}, None)
-        if worker.alive and stuck:
-            ids = _listed(list(map(str, stuck)))
-            text = f"{name} has {_counted(len(stuck), 'job')} that it cannot stop: {ids}."
-            yield Concern("stuck_jobs", text, {}, None)
+        yield from (Concern(kind, text, {}, None) for kind, text in worker.troubles.items())
 
 
 async def _failing(tx: Transaction, now: float) -> list[Concern]:

@@ -124,6 +124,18 @@ class WorkerRecord:
     #: Why it can start no job, though it is alive.
     stalled: str | None
 
+    @property
+    def troubles(self) -> dict[str, str]:
+        """A sentence for each, by its kind of concern."""
+        name, stuck, found = f"The worker {self.host}:{self.pid}", self.stuck_jobs, {}
+        if self.stalled:
+            found["stalled_worker"] = f"{name} is stalled: {self.stalled}."
+        if self.alive and stuck:
+            jobs = "1 job" if len(stuck) == 1 else f"{len(stuck):,} jobs"
+            ids = ", ".join(map(str, stuck[:10])) + (" and more" if stuck[10:] else "")
+            found["stuck_jobs"] = f"{name} has {jobs} that it cannot stop: {ids}."
+        return found
+
 
 @dataclass(frozen=True, slots=True)
 class LimitRecord:

@@ -67,7 +67,9 @@ class Actions:
         target, name = job_id(form["id"]), form.get("name", "").strip()
         step = _number(form, "step") if name in form.get("awaited", "").splitlines() else None
         async with self._turn:
-            _check(form, states.question(await self.app.workflow(target)), f"Job {target}")
+            _check(form, states.question(flow := await self.app.workflow(target)), f"Job {target}")
+            if flow is not None and step is None:  # then only the count tells of a second sending
+                _check(form, str(len(flow.unread_signals)), f"Job {target}", "unread")
             await self.app.signal(target, name, payload, step)
         return f"Sent job {target} the signal {name!r}."
 
@@ -157,8 +159,8 @@ class Actions:
         return wanted
 
 
-def _check(form: Form, state: str, subject: str) -> None:
-    if form.get("seen", state) != state:
+def _check(form: Form, state: str, subject: str, field: str = "seen") -> None:
+    if form.get(field, state) != state:
         raise InvalidState(f"{subject} has changed since this page showed it, so nothing was done")
 
 

@@ -13,10 +13,10 @@ def run(job: JobRecord) -> str:
 
 
 def question(workflow: WorkflowRecord | None) -> str:
-    """For a signal. Any that has been sent since changes it."""
+    """For a signal: the step that the workflow has come to."""
     if workflow is None or not workflow.steps:
         return "no step"
-    return f"{len(workflow.steps)} {workflow.steps[-1].status} {len(workflow.unread_signals)}"
+    return f"{len(workflow.steps)} {workflow.steps[-1].status}"
 
 
 def override(limit: LimitRecord | None) -> str:

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from queuety_async import ConfigurationError, Handler, InvalidState, JobFailed, JobNotFound
-from queuety_async.admin import actions
+from queuety_async.admin import bulk
 from queuety_async.transitions import purging
 from tests.support.latches import Latch, explained, fail, noop
 from tests.support.processes import Fleet
@@ -37,7 +37,7 @@ async def test_a_cancelled_job_runs_only_if_it_is_retried(app):
 
 
 async def test_retry_buried_goes_through_every_batch_of_one_queue_or_all(app, monkeypatch):
-    monkeypatch.setattr(actions, "_BATCH", 2)
+    monkeypatch.setattr(bulk, "_BATCH", 2)
     app.register("bad", fail, max_attempts=1)
     await app.batch({"handler": "bad", "queue": queue} for queue in "aabbbab")
     await app.flush()

@@ -6,12 +6,12 @@ from tests.support.queues import counts
 
 async def test_a_job_is_cancelled_retried_and_deleted(app, client):
     job_id = await app.dispatch(Double(1))
-    assert "The job was cancelled." in words(await client.post(f"/jobs/{job_id}/cancel"))
+    assert "Cancelled job 1." in words(await client.post(f"/jobs/{job_id}/cancel"))
     assert await counts(app) == {"cancelled": 1}
-    assert "The job is due now." in words(await client.post(f"/jobs/{job_id}/retry"))
+    assert "Retried job 1." in words(await client.post(f"/jobs/{job_id}/retry"))
     assert await counts(app) == {"pending": 1}
     response = await client.post(f"/jobs/{job_id}/delete")
-    assert "The job was deleted." in words(response)
+    assert "Deleted job 1." in words(response)
     assert response.url.path == f"{PREFIX}/jobs"
     assert await counts(app) == {}
 
@@ -40,12 +40,12 @@ async def test_a_queue_of_any_name_is_paused_and_resumed(app, client):
     assert await app.flush() == 1
 
 
-@pytest.mark.parametrize(("text", "value"), [('{"ok": true}', {"ok": True}), (" ", None)])
+@pytest.mark.parametrize(("text", "value"), [('{"ok": true}', {"ok": True}), (" null ", None)])
 async def test_a_signal_reaches_its_workflow(app, client, text, value):
     job_id = await app.dispatch(Reviewed())
     await app.flush()
     sent = await client.post(f"/jobs/{job_id}/signal", data={"name": "review", "payload": text})
-    assert "The signal was sent." in words(sent)
+    assert "Sent job 1 the signal 'review'." in words(sent)
     await app.flush()
     assert await app.result(job_id) == value
 
@@ -58,7 +58,11 @@ async def test_a_signal_reaches_its_workflow(app, client, text, value):
         ("/jobs/1/signal", {"name": "go", "payload": "{oops"}, 400, "payload is not JSON"),
         ("/jobs/1/signal", {"name": "go", "payload": "[" * 9999}, 400, "payload is not JSON"),
         ("/jobs/1/signal", {"name": "go", "payload": "1" * 2**21}, 413, "1 MiB at most"),
-        ("/jobs/1/signal", {}, 400, "name must be a non-empty string"),
+        ("/jobs/1/signal", {"payload": "1"}, 400, "name must be a non-empty string"),
+        ("/jobs/1/signal", {"name": "go", "payload": " "}, 400, "to send nothing, type null"),
+        ("/cancel-all", {}, 400, "filter them first"),
+        ("/delete-all", {"meta": "acme"}, 400, "as key=value"),
+        ("/limits/set", {"name": "group:a", "capacity": "-1"}, 400, "whole number"),
         ("/pause", {}, 400, "must be a non-empty string"),
     ],
 )
@@ -71,15 +75,15 @@ async def test_a_change_that_cannot_be_made_says_why(sqlite_app, path, form, sta
 
 async def test_a_link_cannot_put_its_own_words_in_a_notice(sqlite_app):
     async with visitor(sqlite_app) as client:
-        for query in ("done=ring+us", "done=retry-buried&count=ring+us"):
-            assert "toast" not in (await client.get(f"/?{query}")).text
+        for query in ("done=ring+us", "notice=ring+us"):
+            assert "ring us" not in words(await client.get(f"/?{query}"))
 
 
 async def test_an_answer_from_an_old_page_is_refused_and_a_workflow_can_run_again(app, client):
     job_id = await app.dispatch(Reviewed())
     await app.flush()
     assert 'name="step" value="2"' in (await client.get(f"/jobs/{job_id}")).text
-    answer = {"name": "review", "awaited": "review", "step": "2"}
+    answer = {"name": "review", "awaited": "review", "step": "2", "payload": "1"}
     sent = [await client.post(f"/jobs/{job_id}/signal", data=answer) for _ in range(2)]
     assert [response.status_code for response in sent] == [200, 409]
     await app.flush()

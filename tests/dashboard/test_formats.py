@@ -26,10 +26,11 @@ def shown(value):
         (0.0123, "12 ms"),
         (0.9999, "1 s"),
         (1.54, "1.5 s"),
-        (59.7, "1m"),
-        (61, "1m 1s"),
-        (3601, "1h"),
-        (90_000, "1d 1h"),
+        (59.7, "1 min"),
+        (61, "1 min 1 s"),
+        (3601, "1 h"),
+        (90_000, "1 day 1 h"),
+        (259_197, "3 days"),
     ],
 )
 def test_a_duration_has_two_units_at_most(seconds, text):

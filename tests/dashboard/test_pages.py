@@ -48,8 +48,8 @@ async def test_the_overview_names_what_nobody_serves(app, client):
         await app.dispatch(Double(1)).on_queue("forgotten")
         page = words(await client.get("/"))
     assert "Needs attention" in page
-    assert "No worker serves the queue forgotten, which has 1 pending job." in page
-    assert "No worker on default has the code for from.the.future." in page
+    assert "No live worker serves the queue 'forgotten', which has 1 pending job." in page
+    assert "No live worker on the queue 'default' has the handler 'from.the.future'." in page
 
 
 async def test_the_overview_says_when_a_served_queue_is_behind(database):
@@ -60,7 +60,7 @@ async def test_the_overview_says_when_a_served_queue_is_behind(database):
         await app.dispatch("stuck")
         assert "Healthy" in words(await client.get("/"))
         await advance(app, 600)
-        assert "default is behind: its next job has waited 10m" in words(await client.get("/"))
+        assert "'default' is behind: a job has waited 10 min" in words(await client.get("/"))
 
 
 async def stuck(payload):
@@ -151,7 +151,7 @@ async def test_a_workflow_shows_its_steps_and_budget(app, client):
     await app.flush()
     page = words(await client.get(f"/jobs/{job_id}"))
     assert "Double · 2 of 2 completed" in page
-    assert "Wait for the signal review Waiting" in page
+    assert re.search(r"Wait for the signal review \S+ m?s Waiting", page)
     assert "2 of 10 cost units used" in page
 
 
@@ -160,7 +160,7 @@ async def test_schedules_show_when_they_run(app, client):
     app.schedule(Double(2), every=300, name="often", queue="sums")
     page = words(await client.get("/schedules"))
     assert "0 6 * * * Europe/Berlin" in page
-    assert "Every 5m sums" in page
+    assert "Every 5 min sums" in page
     assert "No live worker declares it" in page
 
 
@@ -234,6 +234,6 @@ async def test_an_outage_is_a_503(sqlite_app, monkeypatch):
     def unavailable():
         raise StorageUnavailable("the connection was refused")
 
-    monkeypatch.setattr(sqlite_app, "queues", unavailable)
+    monkeypatch.setattr(sqlite_app, "health", unavailable)
     async with visitor(sqlite_app) as client:
         assert "The connection was refused." in words(await client.get("/"), 503)

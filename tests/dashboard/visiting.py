@@ -13,10 +13,11 @@ from queuety_async.dashboard import create_app
 
 PREFIX = "/ops/queue"
 SITE = "http://dashboard.test"
-PAGES = ["/", "/jobs", "/jobs/1", "/workers", "/schedules"]
+PAGES = ["/", "/jobs", "/jobs/1", "/limits", "/workers", "/schedules"]
 CHANGES = [
     *(f"/jobs/1/{change}" for change in ("retry", "run-now", "cancel", "delete", "signal")),
-    *("/retry-buried", "/pause", "/resume"),
+    *("/retry-buried", "/cancel-all", "/delete-all", "/pause", "/resume", "/schedules/remove"),
+    *("/limits/set", "/limits/reset", "/limits/release"),
 ]
 
 

@@ -132,7 +132,7 @@ async def test_an_outage_is_reported_in_place_of_the_figures(sqlite_database, mo
         raise StorageUnavailable("the connection was refused")
 
     app = sqlite_database.app()
-    monkeypatch.setattr(app, "queues", unavailable)
+    monkeypatch.setattr(app, "health", unavailable)
     assert [(s.name, s.value) for s in (await scrape(app)).samples] == [("queuety_up", 0)]
 
 

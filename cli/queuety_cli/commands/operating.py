@@ -63,16 +63,15 @@ async def health(app: Queuety, min_workers: int, as_json: bool) -> None:
     """
     import socket
 
-    from queuety_cli.views.workers import troubles
-
     host = socket.gethostname()
     workers = [worker for worker in await app.workers() if worker.alive and worker.host == host]
     working = sum(not worker.stalled for worker in workers)
     healthy = working >= min_workers
     found = f"{counted(working, 'live worker')} on {host}"
     verdict = f"Healthy: {found}." if healthy else f"Unhealthy: {found}, of {min_workers} needed."
-    facts = {"healthy": healthy, "host": host, "workers": working, "troubles": troubles(workers)}
-    report(" ".join([verdict, *troubles(workers)]), as_json, **facts)
+    troubles = [text for worker in workers for text in worker.troubles.values()]
+    facts = {"healthy": healthy, "host": host, "workers": working, "troubles": troubles}
+    report(" ".join([verdict, *troubles]), as_json, **facts)
     if not healthy:
         raise click.exceptions.Exit(1)
 

@@ -1,90 +1,23 @@
-"""The dashboard in Chromium. The tests share one browser, and so one event loop."""
+"""Reading the dashboard, and working it by keyboard."""
 
 import asyncio
-import shutil
-import socket
-from contextlib import asynccontextmanager, nullcontext
 
 import pytest
-import pytest_asyncio
-import uvicorn
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 from starlette.responses import HTMLResponse
 
-from queuety_async import Signal, Sleep
-from tests.dashboard.visiting import PAGES, PREFIX, Doomed, Double, Reviewed, mounted
-from tests.support.latches import explained
-from tests.support.needs import missing_program
+from queuety_async import Signal, Sleep, current_job
+from tests.dashboard.browser.driving import button, listening, notice, refresh
+from tests.dashboard.visiting import PAGES, Doomed, Double, Reviewed
+from tests.support.latches import explained, noop
 from tests.support.processes import ROOT
-from tests.support.queues import PATIENCE, advance, counts
+from tests.support.queues import advance, counts
 from tests.support.servers import serving
 from tests.workflows.scripts import flushed, ran, say
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-expect.set_options(timeout=PATIENCE * 1000)
 
 MARKUP = """"'><img src=x onerror=alert(1)></pre></title>{{7*7}}"""
-
-
-class Server(uvicorn.Server):
-    capture_signals = nullcontext
-
-
-@asynccontextmanager
-async def listening(site):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = Server(uvicorn.Config(site, lifespan="off", ws="none", log_config=None))
-        serving = asyncio.create_task(server.serve([listener]))
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            await serving
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        missing_program("the dashboard's browser tests need Chromium: `apt install chromium`")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium)
-        yield browser
-        await browser.close()
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def app(sqlite_database):
-    async with sqlite_database.app() as app:
-        yield app
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def home(app):
-    async with listening(mounted(app)) as origin:
-        yield origin + PREFIX
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser, home):
-    """A page on which no script may fail and nothing may break the content security policy."""
-    async with await browser.new_context() as context:
-        page, faults = await context.new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-        await page.clock.install()
-        yield page
-    assert faults == []
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-async def refresh(page):
-    """Let one refresh fall due, and wait until the page has dealt with its answer."""
-    await page.evaluate("delete document.getElementById('live').dataset.state")
-    await page.clock.fast_forward(61_000)
-    await expect(page.locator("#live[data-state]")).to_be_attached()
 
 
 async def test_markup_in_names_payloads_and_errors_stays_text_and_fits_a_phone(app, home, page):
@@ -127,7 +60,7 @@ async def test_a_refresh_keeps_the_readers_scroll_and_focus(app, home, page):
     assert (await pause.bounding_box())["y"] == pytest.approx(before["y"], abs=before["height"] * 2)
 
     await page.keyboard.press("Enter")
-    await expect(page.get_by_role("status")).to_contain_text("The queue is paused")
+    await expect(notice(page)).to_contain_text("Paused the queue 'q30'")
     assert [queue.name for queue in await app.queues() if queue.paused] == ["q30"]
 
 
@@ -140,7 +73,7 @@ async def test_a_half_typed_signal_survives_a_refresh_and_is_then_sent(app, home
     await refresh(page)
     await expect(page.locator("#unread")).to_contain_text("early")
     await page.keyboard.type('/b"}\n')
-    await expect(page.get_by_role("status")).to_have_text("The signal was sent.")
+    await expect(notice(page)).to_have_text("Sent job 1 the signal 'review'.")
 
     await app.flush()
     await refresh(page)
@@ -171,7 +104,7 @@ async def test_refreshing_can_be_paused_and_says_when_it_fails(app, home, page):
     [
         ("/jobs/1", "Delete", "Delete job", {"pending": 1}),
         ("/jobs/2", "Cancel", "Cancel job", {"buried": 1, "cancelled": 1}),
-        ("/jobs?status=buried", "Retry all buried", "Retry them", {"pending": 2}),
+        ("/jobs?status=buried", "Retry this one", "Retry it", {"pending": 2}),
     ],
 )
 async def test_a_destructive_action_asks_first(app, home, page, path, asks, confirms, after):
@@ -186,7 +119,7 @@ async def test_a_destructive_action_asks_first(app, home, page, path, asks, conf
 
     await button(page, asks).click()
     await button(page, confirms).click()
-    await expect(page.get_by_role("status")).to_be_visible()
+    await expect(notice(page)).to_be_visible()
     assert await counts(app) == after
 
 
@@ -225,13 +158,14 @@ async def test_a_race_is_answered_and_a_workflow_is_cancelled_gracefully(app, ho
 
     await page.goto(f"{home}/jobs/{await flushed(app, script)}")
     await page.get_by_label("Signal").fill("no")
+    await page.get_by_label("JSON").fill("null")
     await button(page, "Send signal").click()
     await expect(page.locator("#step-1")).to_contain_text("no came first")
     await app.flush()
     await button(page, "Cancel").click()
     await page.get_by_label("compensate first").check()
     await button(page, "Cancel job").click()
-    await expect(page.get_by_role("status")).to_contain_text("is being cancelled")
+    await expect(notice(page)).to_contain_text("is being cancelled")
     await app.flush()
     await refresh(page)
     await expect(page.locator("#step-2")).to_contain_text("cancelled", ignore_case=True)
@@ -246,11 +180,9 @@ async def test_a_race_is_answered_and_a_workflow_is_cancelled_gracefully(app, ho
         (None, "the refund was not approved", "completed"),
     ],
 )
-async def test_the_example_agent_streams_its_answer(
-    app, sqlite_database, page, choice, words, status
-):
+async def test_the_example_agent_streams_its_answer(app, database, page, choice, words, status):
     examples = ROOT / "examples"
-    async with serving("agent.py", cwd=examples, env=sqlite_database.env) as (_, client):
+    async with serving("agent.py", cwd=examples, env=database.env) as (_, client):
         await page.goto(str(client.base_url))
         await button(page, "Ask").click()
         await expect(page.locator("main")).to_contain_text("I suggest a refund. Refund order 1042?")
@@ -263,3 +195,48 @@ async def test_the_example_agent_streams_its_answer(
         await expect(page.locator("main")).to_contain_text(words)
         assert (await client.get("/runs/99/events")).status_code == 404
     assert all(limit.used < 200 for limit in await app.limits())
+
+
+async def test_a_chart_is_read_by_keyboard_and_by_handler(app, home, page):
+    app.register("sms.send", noop)
+    await app.batch([Double(1), Double(2), {"handler": "sms.send"}])
+    await app.flush()
+    await page.goto(f"{home}/?period=24h")
+    await page.get_by_label("Handler to chart").select_option("sms.send")
+    await button(page, "Chart").click()
+    await expect(page).to_have_url(f"{home}/?period=24h&handler=sms.send")
+    await expect(page.locator("#chart-throughput figcaption")).to_contain_text("1 completed")
+    await page.locator("#chart-throughput svg").focus()
+    reading = page.locator("#chart-throughput .reading")
+    await expect(reading).to_contain_text("UTC:")
+    latest = await reading.inner_text()
+    await page.keyboard.press("Home")
+    await expect(reading).not_to_have_text(latest)
+    await page.set_viewport_size({"width": 360, "height": 700})
+    await expect(page.locator("#handlers")).to_contain_text("sms.send", use_inner_text=True)
+
+
+async def test_output_appears_as_it_is_written(app, home, page):
+    more = asyncio.Event()
+
+    @app.handler("write")
+    async def write(payload):
+        await current_job().emit("Once ")
+        await more.wait()
+        await current_job().emit("upon a time")
+        await asyncio.Event().wait()
+
+    job_id = await app.dispatch("write")
+    async with app.worker():
+        await page.goto(f"{home}/jobs/{job_id}")
+        more.set()
+        await expect(page.locator("#output pre")).to_have_text("Once upon a time")
+
+
+async def test_a_job_leads_back_to_the_page_of_the_list_that_led_to_it(app, home, page):
+    await app.batch(Double(n) for n in range(120))
+    await page.goto(f"{home}/jobs?handler=double")
+    for name in ("Older", "#70", "← Jobs", "Older", "Newer"):
+        await page.get_by_role("link", name=name, exact=True).click()
+    await expect(page.locator("tbody tr").first).to_have_id("job-70")
+    await expect(page.get_by_label("Handler")).to_have_value("double")
