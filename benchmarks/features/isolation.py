@@ -122,6 +122,12 @@ async def cancelling(app: Queuety) -> None:
     await app.cancel(parent)
 
 
+async def by_filter(app: Queuety) -> None:
+    await kit.fill(app, (Idle.dispatch() for _ in range(100_000)))
+    await app.cancel_all(handler="Idle")
+    await app.delete_all(handler="Idle")
+
+
 # For each, whether it is measured on SQLite too, where one long write holds up all others.
 DISTURBANCES: dict[str, tuple[Disturbance, bool]] = {
     "handlers that block for 20 ms": (flushing(lambda: [Blocker()] * 300), True),
@@ -131,6 +137,7 @@ DISTURBANCES: dict[str, tuple[Disturbance, bool]] = {
     "an open unique().using()": (open_unique, False),
     "900,000 starts in its rate window": (full_window, True),
     "cancelling 100,000 dependants": (cancelling, True),
+    "cancelling and deleting 100,000 by filter": (by_filter, True),
 }
 
 

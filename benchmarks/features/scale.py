@@ -1,6 +1,7 @@
 """Big tables, bad statistics, old snapshots and long runs."""
 
 import asyncio
+import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -17,8 +18,23 @@ from benchmarks.starts import starts
 from queuety_async import Bury, Job, Queuety, Snooze, current_job
 from queuety_async.dashboard import create_app
 
-FILTERS = ("status=pending", "status=processing", "status=buried", "queue=rare", "meta=tenant=a")
-PAGES = ("/", "/jobs", *(f"/jobs?{one}" for one in FILTERS), "/jobs/1", "/workers", "/schedules")
+FILTERS = (
+    "status=pending",
+    "status=processing",
+    "status=buried",
+    "queue=rare",
+    "meta=tenant=a",
+    "search=absent",
+)
+PAGES = (
+    "/",
+    "/jobs",
+    *(f"/jobs?{one}" for one in FILTERS),
+    "/jobs/1",
+    "/limits",
+    "/workers",
+    "/schedules",
+)
 BOOKKEEPING = ("tallies", "gates", "charges", "claims", "alarms", "links", "notices", "figures")
 
 
@@ -50,6 +66,14 @@ class Mixed(Job):
             raise ValueError("as planned")
         if fate > 0.97 and not job.snoozes:
             raise Snooze(0)
+
+
+@dataclass
+class Declined(Job):
+    number: int
+
+    async def handle(self) -> None:
+        raise Bury(f"card {self.number} was declined")
 
 
 async def naps(url: str) -> Figures:
@@ -144,6 +168,25 @@ async def looking(url: str) -> Figures:
         yield Figure("100,000 falling due together", rate, "jobs/s")
 
 
+async def bulk(url: str) -> Figures:
+    """Each action by filter, among as many jobs that do not match."""
+    logging.getLogger("queuety_async").setLevel(logging.CRITICAL)
+    async with Queuety(url) as app:
+        for size in (10_000, 100_000):
+            await fill(app, (kind(n) for n in range(size) for kind in (Declined, Mixed)))
+            await app.cancel_all(handler="Mixed")
+            await app.flush()
+            for act in (
+                app.count,
+                app.buried_groups,
+                app.retry_buried,
+                app.cancel_all,
+                app.delete_all,
+            ):
+                took = await kit.seconds(act(handler="Declined", search="number"))
+                yield Figure(f"{act.__name__} of {size:,}", took, "s")
+
+
 async def endurance(url: str) -> Figures:
     """Half a million jobs of mixed outcomes, each limited one with a group or key of its own."""
     async with Queuety(url) as app, processes.working(app, url, 1, __name__) as (pid,):
@@ -169,5 +212,6 @@ SCENARIOS = {
     "history": history,
     "statistics": statistics,
     "looking": looking,
+    "bulk": bulk,
     "endurance": endurance,
 }

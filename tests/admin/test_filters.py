@@ -95,13 +95,13 @@ async def test_running_jobs_are_cancelled_but_not_deleted(app):
 async def test_a_workflow_does_not_act_on_children_that_are_cancelled_with_it(app):
     async def script(flow):
         try:
-            await flow.run_all([unserved("child")] * 3)
+            await flow.run_all([unserved("child") for _ in range(3)])
         finally:
             await flow.step(say, "reacted")
 
     ran.clear()
     await flushed(app, script)
-    assert await app.count(parent=1) == 3
+    assert await app.count(parent=1) == 3, await app.get(1)
     assert await app.cancel_all(queue="default") == 4
     assert (await app.flush(), ran) == (0, [])
 

@@ -108,3 +108,19 @@ def test_a_workflow_is_cancelled_gracefully_and_its_output_is_watched(cli, queue
         "value": "ready \x1b[2J✓",
     }
     assert "\x1b" not in watched.out and cli("watch", job_id, "--after", 1).out == ""
+
+
+def test_many_jobs_are_counted_and_then_changed_by_one_filter(cli, queue):
+    for handler, tenant in [("fail", "acme"), ("fail", "other"), ("later", "acme")]:
+        queue.dispatch(handler, {"order": 1042}).with_meta(tenant=tenant).blocking()
+    cli("flush", *APP)
+    acme = ("--meta", "tenant = acme", "--search", "1042")
+    assert cli("list", *acme, "--count").out == "2 jobs\n"
+    assert cli("delete", *acme, "--dry-run").out == "Would delete 2 jobs.\n"
+    assert cli("cancel", *acme, "--dry-run", *JSON).json == {"matched": 1}
+    assert cli("retry-buried", *acme).out == "Retried 1 buried job.\n"
+    assert cli("cancel", *acme).out == "Cancelled 2 jobs.\n"
+    assert cli("delete", *acme, *JSON).json == {"deleted": 2}
+    assert [job.id for job in queue.jobs().blocking()] == [2]
+    for arguments in (["cancel"], ["delete", "--dry-run"], ["delete", 2, *acme]):
+        assert cli(*arguments).code == 2

@@ -19,6 +19,7 @@ async def test_a_killed_worker_leaves_a_trace(app, client, database, tmp_path):
     with Fleet(database, tmp_path) as fleet:
         worker = await fleet.worker("tests.dashboard.doomed_worker")
         await reaches(app, await app.dispatch("hold"), "processing")
+        await eventually(app.schedules)
         assert await kinds(app) == set()
         worker.kill()
         await exit_code(worker)
@@ -46,8 +47,9 @@ async def shows(client, path, text):
 
 async def test_a_schedule_on_a_paused_queue_is_not_running(app, client):
     app.schedule(Doomed(), every=3600, name="hourly", tz="Asia/Tokyo")
+    await app.flush()
+    await advance(app, 3600)
     async with app.worker():
-        await advance(app, 3601)
         await eventually(lambda: shows(client, "/schedules", "#1 Buried"))
         assert not await shows(client, "/schedules", "Not running")
         await app.pause("default")
@@ -111,8 +113,9 @@ async def test_a_full_group_in_a_full_worker_counts_what_waits(app, client):
     async with app.worker(concurrency=1):
         await latch.runs(1)
         await app.batch([{"handler": "latch"}] * 3)
-        page = words(await client.get("/limits"))
-        assert "up to 3 waiting" in page or "3 jobs held" in page
+        (limit,) = await app.limits()
+        assert limit.held_jobs + limit.other_pending == 3
+        assert not await shows(client, "/limits", "None held")
         latch.open()
 
 

@@ -93,7 +93,7 @@ def labels(context: click.Context, option: click.Parameter, pairs: list[str]) ->
     for pair in pairs:
         if "=" not in pair:
             raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
-    return dict(pair.split("=", 1) for pair in pairs)
+    return {key.strip(): value.strip() for key, value in (pair.split("=", 1) for pair in pairs)}
 
 
 def print_json(data: object) -> None:

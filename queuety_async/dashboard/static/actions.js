@@ -34,7 +34,7 @@ async function send(form) {
 }
 
 document.addEventListener("submit", async (event) => {
-  if (event.target.method !== "post" || event.submitter?.formMethod === "dialog") return;
+  if (event.target.method !== "post") return;
   event.preventDefault();
   if (isSending) return;
   isSending = true;
@@ -60,10 +60,12 @@ document.addEventListener("input", ({ target }) => {
 });
 
 document.addEventListener("click", (event) => {
-  const opener = event.target.closest("[commandfor]");
-  if (!opener || event.defaultPrevented) return;
+  const button = event.target.closest("[commandfor]");
+  if (!button || event.defaultPrevented) return;
   event.preventDefault(); // not every browser knows `command` yet
-  document.getElementById(opener.getAttribute("commandfor")).showModal();
+  const dialog = document.getElementById(button.getAttribute("commandfor"));
+  if (button.getAttribute("command") === "close") dialog.close();
+  else dialog.showModal();
 });
 
 // A modal dialog lets Tab go on to the browser's own controls.

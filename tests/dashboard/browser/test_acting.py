@@ -69,6 +69,7 @@ async def test_exactly_the_jobs_that_were_counted_are_retried(app, home, page):
     await page.goto(f"{home}/jobs?status=buried")
     await page.get_by_role("combobox", name="Handler").fill(" resize ")
     await button(page, "Filter").click()
+    await page.wait_for_url("**/*handler=*")
     await button(page, "Retry these 200").click()
     await app.dispatch("resize")
     await app.flush()
@@ -117,6 +118,8 @@ async def test_a_limit_is_released_overridden_and_reset(app, home, page):
     await button(page, "Release it").click()
     await expect(notice(page)).to_contain_text("Released")
     assert await app.flush() == 1
+    await button(page, "Override").click()
+    await button(page, "Go back").click()
     await button(page, "Override").click()
     await page.get_by_label("Capacity").fill("3")
     await page.keyboard.press("Enter")

@@ -204,7 +204,7 @@ async def test_a_chart_is_read_by_keyboard_and_by_handler(app, home, page):
     await page.goto(f"{home}/?period=24h")
     await page.get_by_label("Handler to chart").select_option("sms.send")
     await button(page, "Chart").click()
-    await expect(page).to_have_url(f"{home}/?period=24h&handler=sms.send")
+    await page.wait_for_url(f"{home}/?period=24h&handler=sms.send")
     await expect(page.locator("#chart-throughput figcaption")).to_contain_text("1 completed")
     await page.locator("#chart-throughput svg").focus()
     reading = page.locator("#chart-throughput .reading")
