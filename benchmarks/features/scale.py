@@ -35,6 +35,8 @@ PAGES = (
     "/workers",
     "/schedules",
 )
+# Those with None read a bounded part of the jobs: as many as a second allows, or the newest.
+BOUNDS = {"status": 1.5, "page /jobs?search=absent": None, "page /limits": None}
 BOOKKEEPING = ("tallies", "gates", "charges", "claims", "alarms", "links", "notices", "figures")
 
 
@@ -157,7 +159,7 @@ async def looking(url: str) -> Figures:
         for name, call in (calls | {f"page {page}": partial(get, page) for page in PAGES}).items():
             slower = await kit.ratio(partial(timed, call), large, small)
             label = f"{name} with two million jobs, {await timed(call, large) * 1000:,.1f} ms"
-            yield Figure(label, slower, "x", at_most=1.5 if name == "status" else 3)
+            yield Figure(label, slower, "x", at_most=BOUNDS.get(name, 3))
         slower = await kit.ratio(pick_up, large, small)
         yield Figure("pick-up with two million jobs", slower, "x", at_most=2)
         kept = await kit.ratio(drain_while, True, False)

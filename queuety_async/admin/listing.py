@@ -28,6 +28,9 @@ async def list_jobs(
     if wanted.query.handler or wanted.query.queue or wanted.query.status:
         wanted, there_are = await resolved(database, wanted)
         limit = min(limit, there_are)  # so that the search ends at the last of them
+        completed = wanted.of_status(JobStatus.COMPLETED)
+        if completed and (await resolved(database, completed))[1] == there_are:
+            wanted = completed  # which spares it the backlog
     found: list[StoredJob] = []
     scan = Scan(database, wanted, within)
     if within is None and wanted.error is None and wanted.query.search is None:

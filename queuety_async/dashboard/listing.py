@@ -7,7 +7,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from queuety_async import JobCount, JobRecord, Queuety
+from queuety_async import JobCount, JobList, JobRecord, Queuety
 from queuety_async.admin.filters import FilterError
 from queuety_async.dashboard.actions import BULK
 from queuety_async.dashboard.addresses import job_id
@@ -67,7 +67,10 @@ class Listing:
         filters: dict[str, dict[str, Any]] = {
             own: wanted | {"status": own} for own in (["buried"] if "error" in wanted else STATUSES)
         }
-        counts = {own: await app.count(**f, within=_SECONDS_TO_COUNT) for own, f in filters.items()}
+        if "search" in wanted and not (status or before or found[PAGE_SIZE:]):
+            counts = {own: _counted(found, own) for own in filters}  # which spares five searches
+        else:
+            counts = {s: await app.count(**f, within=_SECONDS_TO_COUNT) for s, f in filters.items()}
         shown = [own for own in counts if status in (None, own)]
         groups = None
         if status == "buried" and "error" not in wanted:
@@ -99,9 +102,17 @@ class Listing:
         if not (stops := [count.stopped_at for count in counts if count.stopped_at is not None]):
             return sum(counts), None
         after = max(stops) - 1
+        if len(stops) == len(counts) and min(stops) == max(stops):
+            return sum(counts), after
         return sum([int(await self.app.count(**each, after=after)) for each in filters]), after
 
     async def _reach(self, stopped_at: int | None) -> JobRecord | None:
         """Return the job just past where a search has stopped."""
         older = await self.app.jobs(before=stopped_at, limit=1, cut_at=1) if stopped_at else []
         return older[0] if older else None
+
+
+def _counted(jobs: JobList, status: str) -> JobCount:
+    count = JobCount(sum(job.status == status for job in jobs))
+    count.stopped_at = jobs.stopped_at
+    return count

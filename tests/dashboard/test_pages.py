@@ -237,3 +237,16 @@ async def test_an_outage_is_a_503(sqlite_app, monkeypatch):
     monkeypatch.setattr(sqlite_app, "health", unavailable)
     async with visitor(sqlite_app) as client:
         assert "The connection was refused." in words(await client.get("/"), 503)
+
+
+async def test_a_search_says_how_far_it_looked_and_acts_only_that_far(app, client, monkeypatch):
+    monkeypatch.setattr("queuety_async.admin.scans._FIRST_WINDOW", 3)
+    monkeypatch.setattr("queuety_async.dashboard.listing._SECONDS_TO_LIST", 1e-9)
+    await app.batch(Double(n) for n in (777, 1, 2, 3, 777))
+    page = await client.get("/jobs?search=777")
+    assert listed(page) == [5] and "as far as job 2" in words(page)
+    assert listed(await client.get(link(page, "Older"))) == [1]
+    form = page.text.partition("/cancel-all")[2].partition("</form>")[0]
+    fields = dict(re.findall(r'name="(\w+)" value="([^"]*)"', form))
+    assert "Cancelled 1 job." in words(await client.post("/cancel-all", data=fields))
+    assert (await app.get(1)).status == "pending"
