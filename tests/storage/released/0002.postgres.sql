@@ -130,7 +130,7 @@ declare
 begin
     for given in select * from json_to_recordset(batch) as step (
         workflow_id bigint, worker_id bigint, token bigint, budget bigint,
-        number integer, kind text, name text, status text, value text, note text
+        number integer, kind text, name text, status text, value text, note text, began_at float8
     ) order by workflow_id loop
         select attempts > 1 or crashes > 0 into has_failed from "released_sample".jobs
         where id = given.workflow_id and worker_id = given.worker_id and token = given.token
@@ -138,10 +138,10 @@ begin
         for no key update;
         continue when not found;
         insert into "released_sample".steps (
-            workflow_id, number, slot, kind, name, fingerprint, status, value, note
+            workflow_id, number, slot, kind, name, fingerprint, status, value, note, began_at
         ) values (
             given.workflow_id, given.number, 0, given.kind, given.name, 0, given.status,
-            given.value, given.note
+            given.value, given.note, given.began_at
         ) on conflict do nothing;
         continue when not found;
         insert into "released_sample".workflows (id, budget, spent, steps, fan_out, rewinds)
@@ -553,6 +553,15 @@ CREATE VIEW released_sample.clock AS
  SELECT (date_part('epoch'::text, clock_timestamp()) + clock_shift.seconds) AS now
    FROM released_sample.clock_shift;
 
+CREATE TABLE released_sample.deaths (
+    worker_id bigint NOT NULL,
+    host text NOT NULL,
+    pid integer NOT NULL,
+    seen_at double precision NOT NULL,
+    jobs integer NOT NULL,
+    schedules text NOT NULL
+);
+
 CREATE TABLE released_sample.failures (
     job_id bigint NOT NULL,
     slot integer NOT NULL,
@@ -792,7 +801,8 @@ CREATE TABLE released_sample.steps (
     value text,
     note text,
     entry text,
-    tolerant integer DEFAULT 0 NOT NULL
+    tolerant integer DEFAULT 0 NOT NULL,
+    began_at double precision
 )
 WITH (fillfactor='60');
 
@@ -859,14 +869,14 @@ CREATE TABLE released_sample.workflows (
     asked_in double precision
 );
 
-INSERT INTO released_sample.claims VALUES (673554033327442, '{1,2,3}');
-INSERT INTO released_sample.claims VALUES (673554033327442, '{4}');
-INSERT INTO released_sample.claims VALUES (673554033327442, '{3}');
+INSERT INTO released_sample.claims VALUES (2633629671884258, '{1,2,3}');
+INSERT INTO released_sample.claims VALUES (2633629671884258, '{4}');
+INSERT INTO released_sample.claims VALUES (2633629671884258, '{3}');
 INSERT INTO released_sample.claims VALUES (1, '{6}');
 
-INSERT INTO released_sample.clock_shift VALUES (432171.5546629429);
+INSERT INTO released_sample.clock_shift VALUES (429043.65432190895);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.167539, 'Bury', 'negative', 'Traceback (most recent call last):
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.2221498, 'Bury', 'negative', 'Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 92, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -875,33 +885,33 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.167539, 'Bury',
 queuety_async.definitions.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.02906282799995097,"buckets":{"-25":1,"-33":1,"-24":1}},"wait":{"seconds":0.21934747695922852,"buckets":{"-12":2,"-27":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.04656355599991002,"buckets":{"-18":1,"-32":1}},"wait":{"seconds":0.11485528945922852,"buckets":{"-12":1,"-26":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.02906282799995097,"buckets":{"-25":1,"-33":1,"-24":1}},"wait":{"seconds":0.21934747695922852,"buckets":{"-12":2,"-27":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.04656355599991002,"buckets":{"-18":1,"-32":1}},"wait":{"seconds":0.11485528945922852,"buckets":{"-12":1,"-26":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.008940560999690206,"buckets":{"-29":1,"-34":1}},"wait":{"seconds":0.1788029670715332,"buckets":{"-10":1,"-20":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.03989399500005675,"buckets":{"-25":2,"-24":1}},"wait":{"seconds":0.31481409072875977,"buckets":{"-10":2,"-25":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.008940560999690206,"buckets":{"-29":1,"-34":1}},"wait":{"seconds":0.1788029670715332,"buckets":{"-10":1,"-20":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.03989399500005675,"buckets":{"-25":2,"-24":1}},"wait":{"seconds":0.31481409072875977,"buckets":{"-10":2,"-25":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.0371609, 1800000000.0371609, 1800000000.142374, 1800000000.163359, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.0371609, 1800000000.0371609, 1800000000.142374, 1800000000.177166, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.209046, 1800000000.209046, 1800000000.217967, 1800000000.230553, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.268441, 1800000000.268441, NULL, 1800000000.273305, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.03876, 1800000000.03876, 1800000000.190037, 1800000000.215039, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.03876, 1800000000.03876, 1800000000.190037, 1800000000.268091, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.232365, 1800000000.232365, 1800000000.2446249, 1800000000.28577, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.3326938, 1800000000.3326938, NULL, 1800000000.341053, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.0371609, 1800000000.2236938, 1800000000.233336, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.2749639, 1800000000.2749639, 1800000000.27795, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.282469, 1800000000.282469, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.284251, 1800000600.284251, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.289526, 1800000000.289526, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.291967, 1800000000.291967, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.291967, 1800000000.291967, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.2959769, 1800000000.2959769, NULL, 1800000000.2959769, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.2959769, 1800000000.2959769, NULL, 1800000000.2959769, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.2959769, 1800000000.2959769, NULL, 1800000000.2959769, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.03876, 1800000000.260331, 1800000000.2878568, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.342628, 1800000000.342628, 1800000000.345206, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.348547, 1800000000.348547, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.3576698, 1800000600.3576698, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.364493, 1800000000.364493, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.371814, 1800000000.371814, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.371814, 1800000000.371814, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.376911, 1800000000.376911, NULL, 1800000000.376911, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.376911, 1800000000.376911, NULL, 1800000000.376911, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.376911, 1800000000.376911, NULL, 1800000000.376911, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO released_sample.line_tallies VALUES ('group:one', 2, 1);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-10 07:57:08.237308+00', NULL);
-INSERT INTO released_sample.migrations VALUES (2, '2027-01-10 07:57:08.237308+00', 2);
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-10 08:49:16.132366+00', NULL);
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-10 08:49:16.132366+00', 2);
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -909,18 +919,18 @@ INSERT INTO released_sample.progress VALUES (1, 1, 1, NULL);
 INSERT INTO released_sample.progress VALUES (2, 1, 1, NULL);
 INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
 
-INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL, NULL, 0);
-INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL, NULL, 0);
+INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL, NULL, 0, 1800000000.2076578);
+INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 1800000000.2925);
 
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -2, 2, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
@@ -936,7 +946,7 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 3, 0, 0, 0
 
 INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}', 2, NULL);
 
-INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0, NULL, 1800000000.233336);
+INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0, NULL, 1800000000.2878568);
 
 SELECT pg_catalog.setval('released_sample.jobs_id_seq', 14, true);
 
@@ -945,6 +955,9 @@ ALTER TABLE ONLY released_sample.alarms
 
 ALTER TABLE ONLY released_sample.aliases
     ADD CONSTRAINT aliases_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY released_sample.deaths
+    ADD CONSTRAINT deaths_pkey PRIMARY KEY (worker_id);
 
 ALTER TABLE ONLY released_sample.failures
     ADD CONSTRAINT failures_pkey PRIMARY KEY (job_id, slot);
