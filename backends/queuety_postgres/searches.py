@@ -20,7 +20,9 @@ _FILTERS = {
     "gate": "gate = {0} and stage = 'parked'",
     "before": "id < {0}",
     "after": "id > {0}",
-    "search": """(payload ~ {0} or attempts > (status = 'completed')::integer and (
+    # A payload is shown with spaces between its parts, and stored without.
+    "search": r"""(payload ~ replace(replace({0}, '":\ ', '":'), ',\ "', ',"')
+    or (attempts > 1 or status <> 'completed' and started_at is not null) and (
         select type || ': ' || message from queuety.failures where job_id = job.id
         order by at desc limit 1
     ) ~ {0})""",
@@ -61,13 +63,18 @@ def _sources(query: JobQuery) -> tuple[list[str], list[str], list[object]]:
     given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
     if query.search is not None:
         letters = letters_of(query.search)
-        given["search"] = "".join(f"(?:{'|'.join(map(re.escape, each))})" for each in letters)
+        given["search"] = "".join(map(_one_of, letters))
     tests = [_FILTERS[name].format(f"${number}") for number, name in enumerate(given, 1)]
     where = " and ".join(tests) or "true"
-    live = _RUNNING if query.status == "processing" else "queuety.jobs"
+    live = _RUNNING if query.reads_only_held else "queuety.jobs"
     unhappy = f" and {UNHAPPY}" if query.skips_completed else ""
+    ended = "" if query.ended_before is None else f" and finished_at < {query.ended_before:f}"
     return (
         [f"from {live} as job where {where}"] * query.reads_unfinished,
-        [f"from queuety.history as job where {where}{unhappy}"] * query.reads_history,
+        [f"from queuety.history as job where {where}{unhappy}{ended}"] * query.reads_history,
         list(given.values()),
     )
+
+
+def _one_of(letters: list[str]) -> str:
+    return f"[{''.join(letters)}]" if letters[1:] else re.escape(letters[0])

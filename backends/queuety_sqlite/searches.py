@@ -22,7 +22,9 @@ _FILTERS = {
     "gate": "+gate = {0} and stage = 'parked'",  # its index is not in the order of ids
     "before": "id < {0}",
     "after": "id > {0}",
-    "search": """(payload glob {0} or attempts > (status = 'completed') and (
+    # A payload is shown with spaces between its parts, and stored without.
+    "search": """(payload glob replace(replace({0}, '": ', '":'), ', "', ',"')
+    or (attempts > 1 or status <> 'completed' and started_at is not null) and (
         select type || ': ' || message from queuety_failures where job_id = job.id
         order by at desc limit 1
     ) glob {0})""",
@@ -55,8 +57,6 @@ class Searches(Records):
     async def _sources(self, query: JobQuery) -> tuple[list[str], list[str], list[object]]:
         """Return the FROM clauses, none or one each, for unfinished jobs and for history."""
         given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
-        if query.status == "processing":
-            given.setdefault("ids", [id for (id,) in await self.session.fetch(_CLAIMED)])
         if "ids" in given:
             given["ids"] = json_list(given["ids"])
         if query.search is not None:
@@ -64,9 +64,13 @@ class Searches(Records):
         tests = [_FILTERS[name].format(f"?{number}") for number, name in enumerate(given, 1)]
         where = " and ".join(tests) or "true"
         unhappy = f" and {UNHAPPY}" if query.skips_completed else ""
+        ended = "" if query.ended_before is None else f" and finished_at < {query.ended_before:f}"
+        live = "queuety_jobs as job"
+        if query.reads_only_held:
+            live = f"({_CLAIMED}) as held cross join {live} on job.id = held.value"
         return (
-            [f"from queuety_jobs as job where {where}"] * query.reads_unfinished,
-            [f"from queuety_history as job where {where}{unhappy}"] * query.reads_history,
+            [f"from {live} where {where}"] * query.reads_unfinished,
+            [f"from queuety_history as job where {where}{unhappy}{ended}"] * query.reads_history,
             list(given.values()),
         )
 

@@ -32,20 +32,22 @@ _BATCH = 1000
 
 
 async def retry_buried(database: Database, wanted: Filter, tell: OnProgress | None) -> RetryCount:
-    async def work(unit: UnitOfWork, batch: Collection[int]) -> tuple[int, int]:
+    async def work(unit: UnitOfWork, batch: Collection[int]) -> tuple[set[int], set[int]]:
         ids = {job.id for job in await unit.tx.summaries(batch) if job.status == JobStatus.BURIED}
         handled = await handled_failures(unit, ids)
         await revive(unit, ids - handled)
         await rejoin_workflows(unit)
-        retried = sum(was == JobStatus.BURIED for was in unit.revived.values())
-        return retried, len(ids - unit.revived.keys())
+        return ids, {id for id, was in unit.revived.items() if was == JobStatus.BURIED}
 
-    retried = skipped = 0
+    buried, retried = set[int](), set[int]()
     for batch in _batches((await _ids(database, wanted, [JobStatus.BURIED]))[::-1], tell):
-        counts = await commit_fully(database, partial(work, batch=batch), Turn.OPERATOR)
-        retried, skipped = retried + counts[0], skipped + counts[1]
-    count = RetryCount(retried)
-    count.skipped = skipped
+        # A child that came back with its workflow may have failed again by its own turn.
+        rest = [id for id in batch if id not in retried]
+        found, revived = await commit_fully(database, partial(work, batch=rest), Turn.OPERATOR)
+        buried |= found
+        retried |= revived
+    count = RetryCount(len(retried))
+    count.skipped = len(buried - retried)
     return count
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, TypedDict
 
@@ -15,7 +16,11 @@ from queuety_async.runtime import Database
 from queuety_async.storage.jobs import JobQuery, JobStatus
 
 _MAX_SEARCH = 500
-_PARTICULARS = re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\S+@\S+|\d+")
+# A status code is kept, since it tells a refusal from an outage.
+_PARTICULARS = re.compile(
+    r"(?P<code>(?i:http|status|code|error|returned|response)\W{0,3}[1-5]\d\d\b|Errno \d+)"
+    r"|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\S+@\S+|\d+"
+)
 
 
 class OtherFilterKeywords(TypedDict, total=False):
@@ -35,6 +40,8 @@ class OtherFilterKeywords(TypedDict, total=False):
     #: Bounds on its id.
     before: int | None
     after: int | None
+    #: It leaves out the jobs that have ended since.
+    ended_before: datetime | None
 
 
 class FilterKeywords(OtherFilterKeywords, total=False):
@@ -90,7 +97,8 @@ def checked_filter(given: Mapping[str, object]) -> Filter:
 
 def error_signature(note: str | None) -> str:
     """Return an error's first line without the numbers and addresses that tell its jobs apart."""
-    return " ".join(_PARTICULARS.sub("#", (note or "").partition("\n")[0][:300]).split()) or "?"
+    line = (note or "").partition("\n")[0][:300]
+    return " ".join(_PARTICULARS.sub(lambda found: found["code"] or "#", line).split()) or "?"
 
 
 async def resolved(database: Database, wanted: Filter) -> tuple[Filter, int]:
@@ -159,4 +167,5 @@ _CHECKS: dict[str, Callable[[object], Any]] = {
     "error": partial(_text, "error"),
     "before": partial(_id, "before"),
     "after": partial(_id, "after"),
+    "ended_before": partial(values.timestamp, "ended_before"),
 }

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import msgspec
 
@@ -20,7 +21,7 @@ from queuety_async.admin.schedules import stopped_in_code
 from queuety_async.runtime import Runtime
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.protocol import Transaction
-from queuety_async.storage.records import Death, MetricsRow, at_least
+from queuety_async.storage.records import Death, MetricsRow, among, at_least
 
 KINDS = (
     *("no_worker", "unserved", "behind", "silent_worker", "dead_worker", "stalled_worker"),
@@ -30,7 +31,7 @@ FAIR_KEYS_AMONG = 200_000
 
 _BEHIND_AFTER = 300
 _DEATH_MATTERS_FOR = 3600
-_MINUTES_LOOKED_AT, _MINUTES_JUDGED = 60, 5
+_MINUTES_LOOKED_AT, _MINUTES_JUDGED = (60, 1440), 5
 _FEW_FAILURES = 5
 _NAMED = 3
 
@@ -112,23 +113,25 @@ def _of_workers(workers: Sequence[WorkerRecord]) -> Iterator[Concern]:
 async def _failing(tx: Transaction, now: float) -> list[Concern]:
     """Judge each handler that has jobs left by its latest minutes, as a backoff may be long."""
     unfinished = {t.handler for t in await tx.counts() if t.pending > 0 or t.processing > 0}
-    since = at_least("minute", int(now // 60) - _MINUTES_LOOKED_AT)
-    rows = await tx.find(MetricsRow, since) if unfinished else []
-    minutes: defaultdict[str, set[int]] = defaultdict(set)
-    outcomes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for row in sorted(rows, key=lambda row: -row.minute):
-        if (
-            row.handler in unfinished
-            and len(minutes[row.handler] | {row.minute}) <= _MINUTES_JUDGED
-        ):
-            minutes[row.handler].add(row.minute)
-            outcomes[row.handler].update(msgspec.json.decode(row.data, type=_Outcomes).outcomes)
+    minutes: defaultdict[str, defaultdict[int, Counter[str]]]
+    minutes = defaultdict(lambda: defaultdict(Counter))
+    for span in _MINUTES_LOOKED_AT:
+        if quiet := unfinished - minutes.keys():
+            since = at_least("minute", int(now // 60) - span)
+            rows = await tx.find(MetricsRow, since, among("handler", quiet))
+            for row in sorted(rows, key=lambda row: -row.minute):
+                if row.minute in (own := minutes[row.handler]) or len(own) < _MINUTES_JUDGED:
+                    own[row.minute].update(msgspec.json.decode(row.data, type=_Outcomes).outcomes)
     concerns = []
-    for handler, own in sorted(outcomes.items()):
-        failed, completed = own["retried"] + own["buried"], own["completed"]
-        if own["retried"] and (not completed or failed >= max(completed * 4, _FEW_FAILURES)):
-            text = f"{failed:,} of the last {failed + completed:,} attempts of {handler!r} failed."
-            concerns.append(Concern("failing", text, {"handler": handler}, None))
+    for handler, own in sorted(minutes.items()):
+        for outcomes in accumulate(own.values()):
+            failed = outcomes["retried"] + outcomes["buried"]
+            fine = outcomes["completed"] + outcomes["deferred"]
+            only_fails = not any(each["completed"] or each["deferred"] for each in own.values())
+            if outcomes["retried"] and (only_fails or failed >= max(fine, _FEW_FAILURES)):
+                text = f"{failed:,} of the last {failed + fine:,} attempts of {handler!r} failed."
+                concerns.append(Concern("failing", text, {"handler": handler}, None))
+                break
     return concerns
 
 

@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
+from queuety_async import values
 from queuety_async.admin.filters import Filter, error_signature, resolved
 from queuety_async.admin.queries import records_of
 from queuety_async.admin.records import BuriedGroup, BuriedGroups, JobCount, JobList
@@ -32,6 +33,7 @@ async def list_jobs(
         if completed and (await resolved(database, completed))[1] == there_are:
             wanted = completed  # which spares it the backlog
     found: list[StoredJob] = []
+    now = await database.read(lambda tx: tx.now())
     scan = Scan(database, wanted, within)
     if within is None and wanted.error is None and wanted.query.search is None:
         query = replace(wanted.query, limit=limit, cut_at=cut_at)
@@ -42,7 +44,7 @@ async def list_jobs(
                 if len(found := found + jobs) >= limit:
                     break
     listed = JobList(await records_of(runtime, database, found[:limit], cut_at))
-    listed.stopped_at = scan.stopped_at
+    listed.stopped_at, listed.read_at = scan.stopped_at, values.instant(now)
     return listed
 
 

@@ -53,6 +53,8 @@ class JobList(list[JobRecord]):
 
     #: If its time ran out: the lowest id that it looked at. Pass that as `before` to go on.
     stopped_at: int | None = None
+    #: The database's time as it began to look.
+    read_at: datetime
 
 
 class JobCount(int):
@@ -66,7 +68,7 @@ class BuriedGroup:
     """The buried jobs of one handler that failed alike."""
 
     handler: str
-    #: With "#" for each number or address. It is what the filter `error` takes.
+    #: With "#" for each address, and number but a status code. It is what the filter `error` takes.
     error: str
     count: int
     newest_id: int

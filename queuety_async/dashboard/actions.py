@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from queuety_async import ConfigurationError, InvalidState, JobRecord, Queuety
@@ -76,7 +77,8 @@ class Actions:
     async def retry_all(self, form: Form) -> str:
         async with self._bulk_turn:
             count = await self.app.retry_buried(**await self._as_shown(form, "retry"))
-        left = f" Left {count.skipped:,} alone, whose failure a workflow has dealt with."
+        why = "a workflow has dealt with their failure, or their order key is busy"
+        left = f" Left {count.skipped:,} alone: {why}."
         return f"Retried {counted(count, 'buried job')}.{left if count.skipped else ''}"
 
     async def cancel_all(self, form: Form) -> str:
@@ -133,7 +135,10 @@ class Actions:
     async def _limit(self, form: Form) -> str:
         name = form.get("name", "")
         own = (limit for limit in await self.app.limits() if limit.name == name)
-        _check(form, states.override(next(own, None)), f"The limit {name}")
+        _check(form, states.override(limit := next(own, None)), f"The limit {name}")
+        # Until the moment that the page gave, only a release or a new snooze can move that moment.
+        if (frees_at := _moment(form, "frees_at")) and frees_at > datetime.now(UTC):
+            _check(form, str(limit and limit.frees_at), f"The limit {name}", "frees_at")
         return name
 
     async def _as_shown(self, form: Form, action: str) -> dict[str, Any]:
@@ -146,6 +151,7 @@ class Actions:
         wanted = typed.keywords | {
             "before": _number(form, "before"),
             "after": _number(form, "after"),
+            "ended_before": _moment(form, "read_at"),
         }
         if (shown := _number(form, "count")) is not None:
             own = [status for status in BULK[action] if wanted.get("status") in (None, status)]
@@ -168,3 +174,10 @@ def _number(form: Form, name: str) -> int | None:
     if (text := form.get(name, "").strip()) and not re.fullmatch("[0-9]{1,18}", text):
         raise ConfigurationError(f"{name} must be a whole number, not {text[:40]!r}")
     return int(text) if text else None
+
+
+def _moment(form: Form, name: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(form[name]).astimezone(UTC) if name in form else None
+    except ValueError, OverflowError:
+        raise ConfigurationError(f"{name} must be a time, not {form[name][:40]!r}") from None

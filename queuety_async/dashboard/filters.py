@@ -17,13 +17,15 @@ _TERM = re.compile(rf'[\s,]*{_KEY}({_QUOTED}|[^"]*?)(?=[\s,]*$|[\s,]+(?:{_QUOTED
 
 def meta_filter(text: str) -> dict[str, str]:
     """The labels in `tenant = acme city="New York"`."""
-    labels, position = {}, 0
+    labels, position = dict[str, str](), 0
     while text[position:].strip(" ,"):
         if len(text) > 5000 or (term := _TERM.match(text, position)) is None:
             raise ConfigurationError(
                 f'write a meta filter as key=value or key="two words", not {text[:40]!r}'
             )
-        labels[_unquoted(term[1])], position = _unquoted(term[2]), term.end()
+        key, value, position = _unquoted(term[1]), _unquoted(term[2]), term.end()
+        if labels.setdefault(key, value) != value:
+            raise ConfigurationError(f"{key[:40]!r} is given two values, and a job has only one")
     return labels
 
 

@@ -92,6 +92,7 @@ class Listing:
             "groups": groups,
             "groups_shown": _GROUPS_SHOWN,
             "actions": actions,
+            "read_at": found.read_at,
             "bound": newest[0].id + 1 if newest else 1,
         }
 

@@ -17,7 +17,11 @@ class Bar:
 
 
 def timeline(steps: Sequence[StepRecord], ended_at: datetime | None) -> dict[int, Bar]:
-    """By the steps' numbers. Each lasts until the next begins."""
+    """By the steps' numbers. Each lasts until the next begins.
+
+    So one has no bar if the next was run again, since the workflow lay ended in between.
+    """
+    redone = {step.number for step in steps if step.status == "superseded"}
     begun = [(step.number, step.began_at.timestamp()) for step in steps if step.began_at]
     if not begun:
         return {}
@@ -26,5 +30,6 @@ def timeline(steps: Sequence[StepRecord], ended_at: datetime | None) -> dict[int
     return {
         number: Bar(round((start - first) * scale, 2), round(max(took * scale, _THINNEST), 2), took)
         for (number, start), end in zip(begun, times[1:], strict=True)
+        if number + 1 not in redone
         for took in [max(end - start, 0)]
     }

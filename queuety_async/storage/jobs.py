@@ -259,12 +259,18 @@ class JobQuery(Struct, frozen=True):
     search: str | None = None  # in its payload or its last error, in any letter case
     before: int | None = None
     after: int | None = None
+    ended_before: float | None = None  # which a job that has not ended also matches
     cut_at: int | None = None  # no more characters are needed of each payload and result
 
     @property
     def reads_unfinished(self) -> bool:
-        # A held job that is already completed or cancelled is found by id, or once it is archived.
-        return self.status in (None, JobStatus.PENDING, JobStatus.PROCESSING)
+        # A held job that is already completed is found by id, or once it is archived.
+        return self.status in (None, JobStatus.PENDING) or self.reads_only_held
+
+    @property
+    def reads_only_held(self) -> bool:
+        """Of the unfinished jobs. A cancelled one is held for as long as its code runs on."""
+        return self.status in (JobStatus.PROCESSING, JobStatus.CANCELLED)
 
     @property
     def reads_history(self) -> bool:

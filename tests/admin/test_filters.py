@@ -16,6 +16,7 @@ FILTERS = [
     ({"search": "DECLINED"}, [2]),
     ({"search": "1042"}, [4, 1]),
     ({"search": "100%_é"}, [5]),
+    ({"search": '"number": 1042'}, [4]),
     ({"search": "no good"}, [3]),
     ({"error": "Bury: order # is lost"}, [1]),
     ({"status": "buried", "before": 3, "after": 1}, [2]),
@@ -71,6 +72,30 @@ async def test_buried_jobs_are_grouped_by_handler_and_error(app):
     assert groups == [("Bury: no reply from # in # s", 3, 3), ("Bury: the card was declined", 1, 4)]
 
 
+async def test_status_codes_are_grouped_apart(app):
+    await app.batch(Doomed(f"HTTP {code} for order 123") for code in (402, 402, 503))
+    await app.flush()
+    errors = [group.error for group in await app.buried_groups()]
+    assert errors == ["Bury: HTTP 402 for order #", "Bury: HTTP 503 for order #"]
+
+
+async def test_a_child_that_came_back_with_its_workflow_is_not_retried_again(app, monkeypatch):
+    async def script(flow):
+        await flow.run(Doomed())
+
+    async def commit_and_flush(*arguments):
+        answer = await commit(*arguments)
+        await app.flush()
+        return answer
+
+    await flushed(app, script)
+    commit = bulk.commit_fully
+    monkeypatch.setattr(bulk, "_BATCH", 1)
+    monkeypatch.setattr(bulk, "commit_fully", commit_and_flush)
+    assert await app.retry_buried() == 2
+    assert (await app.get(2)).attempts == 2
+
+
 async def test_the_jobs_that_a_limit_holds_are_cancelled_with_progress(app):
     app.register("call", noop, rate_limit=(1, 3600, "api"))
     await app.batch([{"handler": "call"}] * 6)
@@ -101,7 +126,7 @@ async def test_a_workflow_does_not_act_on_children_that_are_cancelled_with_it(ap
 
     ran.clear()
     await flushed(app, script)
-    assert await app.count(parent=1) == 3, await app.get(1)
+    assert await app.count(parent=1) == 3
     assert await app.cancel_all(queue="default") == 4
     assert (await app.flush(), ran) == (0, [])
 

@@ -122,5 +122,10 @@ def test_many_jobs_are_counted_and_then_changed_by_one_filter(cli, queue):
     assert cli("cancel", *acme).out == "Cancelled 2 jobs.\n"
     assert cli("delete", *acme, *JSON).json == {"deleted": 2}
     assert [job.id for job in queue.jobs().blocking()] == [2]
-    for arguments in (["cancel"], ["delete", "--dry-run"], ["delete", 2, *acme]):
+    for arguments in (
+        ["cancel"],
+        ["delete", "--dry-run"],
+        ["delete", 2, *acme],
+        ["cancel", *acme, "--meta", "tenant=other"],
+    ):
         assert cli(*arguments).code == 2

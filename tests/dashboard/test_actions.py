@@ -1,6 +1,7 @@
 import pytest
 
-from tests.dashboard.visiting import PREFIX, Doomed, Double, Reviewed, visitor, words
+from tests.dashboard.visiting import PREFIX, Doomed, Double, Reviewed, form_of, visitor, words
+from tests.support.latches import noop
 from tests.support.queues import counts
 
 
@@ -89,3 +90,27 @@ async def test_an_answer_from_an_old_page_is_refused_and_a_workflow_can_run_agai
     await app.flush()
     again = await client.post(f"/jobs/{job_id}/retry", data={"from_step": "1"})
     assert "superseded" in words(again).lower()
+
+
+async def test_a_bulk_action_leaves_out_jobs_that_ended_after_its_page(app, client):
+    await app.batch([Doomed(), Doomed()])
+    await app.flush()
+    page = await client.get("/jobs?status=buried")
+    await app.retry(1)
+    await app.flush()
+    retry = form_of(page, "/retry-buried")
+    assert "Retried 1 buried job." in words(await client.post("/retry-buried", data=retry))
+    await app.flush()
+    for path in ("/retry-buried", "/delete-all"):
+        assert "nothing was done" in words(await client.post(path, data=form_of(page, path)), 409)
+    assert await counts(app) == {"buried": 2}
+
+
+async def test_one_page_releases_a_limit_once(app, client):
+    app.register("call", noop, rate_limit=(2, 3600, "api"))
+    await app.batch([{"handler": "call"}] * 9)
+    await app.flush()
+    form = form_of(await client.get("/limits"), "/limits/release")
+    for status, started in ((200, 2), (409, 0)):
+        assert (await client.post("/limits/release", data=form)).status_code == status
+        assert await app.flush() == started

@@ -7,7 +7,7 @@ import pytest
 
 from queuety_async import Queuety, StorageUnavailable, current_job
 from queuety_async.dashboard.listing import PAGE_SIZE
-from tests.dashboard.visiting import PAGES, SITE, Doomed, Double, Reviewed, visitor, words
+from tests.dashboard.visiting import PAGES, SITE, Doomed, Double, Reviewed, form_of, visitor, words
 from tests.support.queues import advance, eventually, reaches
 
 
@@ -246,7 +246,6 @@ async def test_a_search_says_how_far_it_looked_and_acts_only_that_far(app, clien
     page = await client.get("/jobs?search=777")
     assert listed(page) == [5] and "as far as job 2" in words(page)
     assert listed(await client.get(link(page, "Older"))) == [1]
-    form = page.text.partition("/cancel-all")[2].partition("</form>")[0]
-    fields = dict(re.findall(r'name="(\w+)" value="([^"]*)"', form))
+    fields = form_of(page, "/cancel-all")
     assert "Cancelled 1 job." in words(await client.post("/cancel-all", data=fields))
     assert (await app.get(1)).status == "pending"

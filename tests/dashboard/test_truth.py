@@ -72,10 +72,20 @@ async def test_a_handler_that_only_fails_needs_attention(app, client):
     await app.flush()
     assert await shows(client, "/", "1 of the last 1 attempts of 'charge' failed")
     assert await shows(client, "/jobs", "Due in")
-    await advance(app, 22)
+    await advance(app, 7200)
+    assert "failing" in await kinds(app)
     await app.cancel(1)
     assert ((await app.get(1)).ran_for or 0) < 22
     assert "failing" not in await kinds(app)
+
+
+async def test_failures_are_not_hidden_by_earlier_successes(app):
+    app.register("divide", lambda payload: 1 / payload["by"], backoff=600)
+    for by in (1, 0):
+        await app.batch([{"handler": "divide", "payload": {"by": by}}] * (50 if by else 5))
+        await app.flush()
+        await advance(app, 120)
+    assert "failing" in await kinds(app)
 
 
 async def test_a_cancelled_thread_is_said_to_run_on(app, client):
@@ -86,6 +96,7 @@ async def test_a_cancelled_thread_is_said_to_run_on(app, client):
         await eventually(began.is_set)
         await app.cancel(1)
         assert await shows(client, "/jobs/1", "Cancelled, still running")
+        assert await shows(client, "/jobs?status=cancelled", "Cancelled, still running")
         release.set()
         await explained(app, 1, "cancelled")
 

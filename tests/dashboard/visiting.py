@@ -1,5 +1,6 @@
 """Jobs to look at, and a way to visit the dashboard without a browser."""
 
+import html
 import re
 from dataclasses import dataclass
 
@@ -63,3 +64,9 @@ def words(response, status=200):
     """A page's text, with a space between cells."""
     assert response.status_code == status, response.text
     return Markup(re.sub("<(?=td|dt|dd)", " <", response.text)).striptags()
+
+
+def form_of(response, path):
+    """The hidden fields of the page's first form for this action."""
+    form = response.text.partition(f'{path}">')[2].partition("</form>")[0]
+    return {k: html.unescape(v) for k, v in re.findall(r'name="(\w+)" value="([^"]*)"', form)}

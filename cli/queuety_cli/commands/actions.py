@@ -51,16 +51,16 @@ async def retry(app: Queuety, job_id: int, from_step: int | None) -> None:
 async def retry_buried(app: Queuety, dry_run: bool, as_json: bool, **options: Any) -> None:
     """Retry the buried jobs, or those that match.
 
-    Those whose failure a workflow has dealt with are left alone.
+    A workflow takes its failed children with it. Those whose failure a workflow has dealt with
+    are left alone.
     """
     if dry_run:
-        return _report_dry_run(
-            "retry up to", await count_of(app, ["buried"], given(options)), as_json
-        )
+        return _report_dry_run("retry", await count_of(app, ["buried"], given(options)), as_json)
     count = await with_progress("Retrying", app.retry_buried, given(options))
     sentence = f"Retried {counted(count, 'buried job')}."
     if count.skipped:
-        sentence += f" Left {count.skipped:,} alone, whose failure a workflow has dealt with."
+        why = "a workflow has dealt with their failure, or their order key is busy"
+        sentence += f" Left {count.skipped:,} alone: {why}."
     report(sentence, as_json, retried=int(count), skipped=count.skipped)
 
 

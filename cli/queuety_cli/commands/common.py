@@ -90,10 +90,14 @@ def on_existing_queue(function: Callable[..., Awaitable[None]]) -> Callback:
 
 def labels(context: click.Context, option: click.Parameter, pairs: list[str]) -> dict[str, str]:
     """The callback of an option that is given once for each KEY=VALUE."""
+    found: dict[str, str] = {}
     for pair in pairs:
-        if "=" not in pair:
+        key, equals, value = map(str.strip, pair.partition("="))
+        if not equals:
             raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
-    return {key.strip(): value.strip() for key, value in (pair.split("=", 1) for pair in pairs)}
+        if found.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key!r} is given two values, and a job has only one")
+    return found
 
 
 def print_json(data: object) -> None:

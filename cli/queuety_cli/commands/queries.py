@@ -34,6 +34,8 @@ async def status(app: Queuety, queue: str | None, as_json: bool) -> None:
     queues = [record for record in health.queues if queue in (None, record.name)]
     workers = [w for w in health.workers if queue is None or {queue, "*"} & {*w.queues}]
     concerns = [each for each in health.concerns if queue is None or each.queue in (None, queue)]
+    if queue is not None:  # these count the jobs of all queues
+        concerns = [each for each in concerns if each.kind != "buried"]
     totals = {status: sum(record.counts[status] for record in queues) for status in JobStatus}
     if as_json:
         facts = {"totals": totals, "queues": queues, "workers": workers, "concerns": concerns}
