@@ -33,7 +33,7 @@ def gate_named(name: object) -> str:
 def describe(gate: str) -> str:
     kind, _, subject = limit_name(gate).partition(":")
     window, _, key = subject.partition(":")
-    is_long = kind in ("rate", "failures") and float(window) > 120 and float(window) % 60 == 0
+    is_long = _WITH_WINDOW.fullmatch(gate) and float(window) > 120 and float(window) % 60 == 0
     window = values.spoken(float(window)) if is_long else f"{window} s"
     return {
         "group": f"the concurrency limit of group {subject!r}",

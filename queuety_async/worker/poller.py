@@ -84,7 +84,8 @@ class Poller(Service):
             self._promoter.review((gate.name for gate in view.gates), timed=True)
         if view.has_unresolved:
             self._stager.something_is_unresolved()
-        if view.now < self._last_now:  # the clock has stepped back, perhaps before our start
+        # The clock has stepped back: before our start, or even from a time that no poll has seen.
+        if view.now < max(self._last_now, self._scheduler.last_now):
             self._scheduler.wake()
         self._last_now = view.now
         for due_at, act in (

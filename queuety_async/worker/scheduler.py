@@ -25,6 +25,7 @@ class Scheduler(Service):
         self._routes = routes
         self._registered: set[str] = set()
         self._next_tick: float | None = None
+        self.last_now = 0.0  # the latest time that the database gave in its last step
 
     @property
     def next_tick(self) -> float | None:
@@ -42,12 +43,15 @@ class Scheduler(Service):
 
     async def step(self) -> None:
         if self._active:
+            self.last_now = 0.0
             await self._tick_declared()
-            await self._tick_saved()
+            now = await self._database.read(lambda tx: tx.now())
+            self.last_now = max(self.last_now, now)
+            await self._tick_saved(now)
             self._routes.timers_changed()
 
-    async def _tick_saved(self) -> None:
-        work = partial(enqueue_ticks, until=await self._database.read(lambda tx: tx.now()))
+    async def _tick_saved(self, now: float) -> None:
+        work = partial(enqueue_ticks, until=now)
         while await self._database.write(work, Turn.SCHEDULES) and self._active:
             pass
 
@@ -58,7 +62,7 @@ class Scheduler(Service):
             await self._database.write(partial(register, schedules=new), Turn.SCHEDULES)
             self._registered.update(new)
         now, rows = await self._database.read(self._rows)
-        self._registered = {row.name for row in rows}
+        self._registered, self.last_now = {row.name for row in rows}, now
         upcoming = []
         for row in rows:
             schedule = schedules[row.name]
