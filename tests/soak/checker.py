@@ -168,12 +168,16 @@ class Checker:
     def _fault_behind(self, run):
         """An outage excuses only a run that it made fail, never one that returned."""
         failed = run.how not in (None, "returned", "CancelledError", "Bury", *PLANNED_ENDS)
+        written_by = run.ended + SLACK
+        for outage in self._faults:  # in their order; none of them lets an outcome be written
+            if outage.pid is None and run.ended <= outage.ended and outage.began <= written_by:
+                written_by = max(written_by, outage.ended + SLACK)
         causes = [
             fault
             for fault in self._faults
             if (fault.pid == run.pid or (fault.pid is None and failed))
             and run.began - SLACK <= fault.ended
-            and fault.began <= run.ended + SLACK
+            and fault.began <= (run.ended + SLACK if fault.pid is None else written_by)
         ]
         return min(causes, key=lambda fault: abs(fault.began - run.began), default=None)
 

@@ -34,6 +34,14 @@ def test_planned_retries_and_the_reruns_of_a_killed_worker_are_no_problem():
     assert (checker.problems, checker.repeats, checker.recoveries) == ([], {"SIGKILL": 1}, [4])
 
 
+@pytest.mark.parametrize(("killed_at", "is_excused"), [(12, True), (14, False)])
+def test_outages_put_off_the_time_by_which_an_outcome_is_written(killed_at, is_excused):
+    faults = [Fault("database restart", None, *span) for span in ((2, 5), (7, 10))]
+    faults.append(Fault("SIGKILL", 1, killed_at, killed_at))
+    found = problems(run(1, 0) + run(1, 20, turn=2), [row(1)], faults=faults)
+    assert (found == []) == is_excused
+
+
 @pytest.mark.parametrize(
     "fault",
     [Fault("SIGKILL", 9, 1, 1), Fault("SIGKILL", 1, 60, 60), Fault("database restart", None, 1, 2)],
