@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from functools import partial, wraps
 from typing import Any, Literal, Unpack
 
@@ -72,6 +72,7 @@ class Admin:
         search: str | None = None,
         error: str | None = None,
         after: int | None = None,
+        ended_before: datetime | None = None,
         within: Duration | None = None,
     ) -> Deferred[JobList]:
         """Jobs, newest first. For the next page, pass the last one's id as `before`.
@@ -82,7 +83,7 @@ class Admin:
         wanted = checked_filter(
             {"status": status, "queue": queue, "handler": handler, "meta": meta, "parent": parent}
             | {"limit_name": limit_name, "search": search, "error": error}
-            | {"before": before, "after": after}
+            | {"before": before, "after": after, "ended_before": ended_before}
         )
         cut_at = None if cut_at is None else _count("cut_at", cut_at)
         bounds = _count("limit", limit), cut_at, _seconds(within)

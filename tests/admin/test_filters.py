@@ -152,3 +152,10 @@ async def test_a_filter_that_is_empty_or_unclear_is_refused(app):
         with pytest.raises(TypeError, match="no filter 'que'"):
             await call(que="default")
     assert await counts(app) == {"pending": 2}
+
+
+async def test_a_list_leaves_out_what_has_ended_since_an_earlier_one(app):
+    await fill(app)
+    read_at = (await app.jobs()).read_at
+    await app.cancel(4)
+    assert await ids_of(app, ended_before=read_at) == [5, 3, 2, 1]
