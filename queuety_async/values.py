@@ -112,6 +112,11 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     return f"use one of {', '.join(choices)}"
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 job" and "1,200 jobs"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def spoken(seconds: float) -> str:
     """A duration of a second or more, in its two largest units: "3 days", "2 h 5 min"."""
     left, parts = round(seconds), list[str]()

@@ -35,7 +35,7 @@ _CLAIMED = "select distinct value from queuety_claims, json_each(job_ids)"
 
 class Searches(Records):
     async def jobs(self, query: JobQuery) -> list[StoredJob]:
-        live, history, arguments = await self._sources(query)
+        live, history, arguments = _sources(query)
         payload, result = (
             column if query.cut_at is None else f"substr({column}, 1, {query.cut_at:d})"
             for column in ("payload", "result")
@@ -50,29 +50,30 @@ class Searches(Records):
         return list(starmap(StoredJob, rows))
 
     async def count(self, query: JobQuery) -> int:
-        live, history, arguments = await self._sources(query)
+        live, history, arguments = _sources(query)
         counts = " + ".join(f"(select count(*) {source})" for source in live + history)
         return (await self.session.fetch(f"select {counts}", *arguments))[0][0] if counts else 0
 
-    async def _sources(self, query: JobQuery) -> tuple[list[str], list[str], list[object]]:
-        """Return the FROM clauses, none or one each, for unfinished jobs and for history."""
-        given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
-        if "ids" in given:
-            given["ids"] = json_list(given["ids"])
-        if query.search is not None:
-            given["search"] = f"*{''.join(map(_one_of, letters_of(query.search)))}*"
-        tests = [_FILTERS[name].format(f"?{number}") for number, name in enumerate(given, 1)]
-        where = " and ".join(tests) or "true"
-        unhappy = f" and {UNHAPPY}" if query.skips_completed else ""
-        ended = "" if query.ended_before is None else f" and finished_at < {query.ended_before:f}"
-        live = "queuety_jobs as job"
-        if query.reads_only_held:
-            live = f"({_CLAIMED}) as held cross join {live} on job.id = held.value"
-        return (
-            [f"from {live} where {where}"] * query.reads_unfinished,
-            [f"from queuety_history as job where {where}{unhappy}{ended}"] * query.reads_history,
-            list(given.values()),
-        )
+
+def _sources(query: JobQuery) -> tuple[list[str], list[str], list[object]]:
+    """Return the FROM clauses, none or one each, for unfinished jobs and for history."""
+    given = {name: value for name in _FILTERS if (value := getattr(query, name)) is not None}
+    if "ids" in given:
+        given["ids"] = json_list(given["ids"])
+    if query.search is not None:
+        given["search"] = f"*{''.join(map(_one_of, letters_of(query.search)))}*"
+    tests = [_FILTERS[name].format(f"?{number}") for number, name in enumerate(given, 1)]
+    where = " and ".join(tests) or "true"
+    unhappy = f" and {UNHAPPY}" if query.skips_completed else ""
+    ended = "" if query.ended_before is None else f" and finished_at < {query.ended_before:f}"
+    live = "queuety_jobs as job"
+    if query.reads_only_held:
+        live = f"({_CLAIMED}) as held cross join {live} on job.id = held.value"
+    return (
+        [f"from {live} where {where}"] * query.reads_unfinished,
+        [f"from queuety_history as job where {where}{unhappy}{ended}"] * query.reads_history,
+        list(given.values()),
+    )
 
 
 def _one_of(letters: list[str]) -> str:

@@ -122,9 +122,8 @@ async def delete(database: Database, job_id: int) -> None:
     await _let_it_stop(database, job_id)
     await commit_fully(database, end_it, Turn.OPERATOR)
     if not (await commit(database, partial(forget_ended, ids=[job_id]), Turn.OPERATOR))[0]:
-        await database.read(
-            lambda tx: summary_of(tx, job_id)
-        )  # it raises if another has deleted it
+        # This raises if another has deleted it.
+        await database.read(lambda tx: summary_of(tx, job_id))
         raise InvalidState(f"job {job_id} was retried while it was being deleted")
 
 

@@ -173,7 +173,7 @@ class Admin:
 
     def limits(self, limit: int | None = None) -> Deferred[list[LimitRecord]]:
         """The limits in use, or the first `limit`; those that hold the most jobs come first."""
-        most = None if limit is None else values.count("limit", limit, ConfigurationError)
+        most = None if limit is None else _count("limit", limit)
         return Call(self._runtime, lambda db: db.read(partial(limits.limits, limit=most)))
 
     def metrics(self, minutes: int | None = 60, handler: str | None = None) -> Deferred[Metrics]:

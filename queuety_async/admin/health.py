@@ -22,6 +22,7 @@ from queuety_async.runtime import Runtime
 from queuety_async.storage.jobs import JobStatus
 from queuety_async.storage.protocol import Transaction
 from queuety_async.storage.records import Death, MetricsRow, among, at_least
+from queuety_async.values import counted
 
 KINDS = (
     *("no_worker", "unserved", "behind", "silent_worker", "dead_worker", "stalled_worker"),
@@ -48,17 +49,17 @@ async def health(runtime: Runtime, tx: Transaction) -> Health:
     concerns += _of_workers(workers)
     if recent := [death for death in deaths if now - death.seen_at < _DEATH_MATTERS_FOR]:
         names = _listed([f"{death.host}:{death.pid}" for death in recent])
-        text = f"{_counted(len(recent), 'worker')} died in the last hour: {names}."
+        text = f"{counted(len(recent), 'worker')} died in the last hour: {names}."
         concerns.append(Concern("dead_worker", text, {}, None))
     if stopped := await stopped_in_code(runtime, tx, now):
-        text = f"No live worker declares {_counted(len(stopped), 'schedule')}: {_listed(stopped)}."
+        text = f"No live worker declares {counted(len(stopped), 'schedule')}: {_listed(stopped)}."
         concerns.append(Concern("stopped_schedules", text, {}, None))
     concerns += await _failing(tx, now)
     if buried := sum(queue.counts[JobStatus.BURIED] for queue in queues):
         if keys := [key.key for key in await blocked_keys(tx, 100) if key.waiting]:
             text = f"Buried jobs hold up these order keys: {_listed(keys)}."
             concerns.append(Concern("blocked_keys", text, {}, None))
-        text = f"{_counted(buried, 'job')} failed for good and will not run again until retried."
+        text = f"{counted(buried, 'job')} failed for good and will not run again until retried."
         concerns.append(Concern("buried", text, {"status": "buried"}, None))
     dead = [DeadWorker(d.host, d.pid, values.instant(d.seen_at), d.jobs) for d in deaths]
     return Health(concerns, queues, workers, dead)
@@ -78,9 +79,9 @@ def _of_queue(queue: QueueRecord) -> Iterator[Concern]:
 
     name, pending = queue.name, queue.counts[JobStatus.PENDING]
     if not queue.workers and (pending or queue.counts[JobStatus.PROCESSING]):
-        jobs = [_counted(pending, "pending job")] * bool(pending)
+        jobs = [counted(pending, "pending job")] * bool(pending)
         if held := queue.counts[JobStatus.PROCESSING]:
-            jobs.append(f"{_counted(held, 'job')} stuck with a worker that is gone")
+            jobs.append(f"{counted(held, 'job')} stuck with a worker that is gone")
         text = f"No live worker serves the queue {name!r}, which has {' and '.join(jobs)}."
         yield concern("no_worker", text)
     for handler in queue.unserved_handlers:
@@ -104,7 +105,7 @@ def _of_workers(workers: Sequence[WorkerRecord]) -> Iterator[Concern]:
             if has_rescuer
             else "No worker is running to recover the jobs"
         )
-        text = f"{_counted(len(silent), 'worker')} stopped answering: {_listed(silent)}. {fate}."
+        text = f"{counted(len(silent), 'worker')} stopped answering: {_listed(silent)}. {fate}."
         yield Concern("silent_worker", text, {}, None)
     for worker in workers:
         yield from (Concern(kind, text, {}, None) for kind, text in worker.troubles.items())
@@ -124,19 +125,15 @@ async def _failing(tx: Transaction, now: float) -> list[Concern]:
                     own[row.minute].update(msgspec.json.decode(row.data, type=_Outcomes).outcomes)
     concerns = []
     for handler, own in sorted(minutes.items()):
+        only_fails = not any(each["completed"] or each["deferred"] for each in own.values())
         for outcomes in accumulate(own.values()):
             failed = outcomes["retried"] + outcomes["buried"]
             fine = outcomes["completed"] + outcomes["deferred"]
-            only_fails = not any(each["completed"] or each["deferred"] for each in own.values())
             if outcomes["retried"] and (only_fails or failed >= max(fine, _FEW_FAILURES)):
                 text = f"{failed:,} of the last {failed + fine:,} attempts of {handler!r} failed."
                 concerns.append(Concern("failing", text, {"handler": handler}, None))
                 break
     return concerns
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _listed(names: Sequence[str]) -> str:

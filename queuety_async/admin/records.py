@@ -8,6 +8,7 @@ from queuety_async.definitions.options import Priority
 from queuety_async.errors import AttemptError
 from queuety_async.runtime.meter import Activity
 from queuety_async.storage.jobs import JobStatus
+from queuety_async.values import counted
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +134,7 @@ class WorkerRecord:
         if self.stalled:
             found["stalled_worker"] = f"{name} is stalled: {self.stalled}."
         if self.alive and stuck:
-            jobs = "1 job" if len(stuck) == 1 else f"{len(stuck):,} jobs"
+            jobs = counted(len(stuck), "job")
             ids = ", ".join(map(str, stuck[:10])) + (" and more" if stuck[10:] else "")
             found["stuck_jobs"] = f"{name} has {jobs} that it cannot stop: {ids}."
         return found

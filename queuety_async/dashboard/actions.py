@@ -8,20 +8,17 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from queuety_async import ConfigurationError, InvalidState, JobRecord, Queuety
+from queuety_async import ConfigurationError, InvalidState, JobRecord, JobStatus, Queuety
+from queuety_async.admin.bulk import CANCELLABLE, DELETABLE
 from queuety_async.dashboard import states
 from queuety_async.dashboard.addresses import job_id
 from queuety_async.dashboard.filters import TypedFilter
-from queuety_async.dashboard.formats import counted
+from queuety_async.values import counted
 
 type Form = Mapping[str, str]  # a form's fields, and the job's id from the path
 
 #: The statuses that each bulk action takes.
-BULK = {
-    "retry": ("buried",),
-    "cancel": ("pending", "processing"),
-    "delete": ("pending", "completed", "buried", "cancelled"),
-}
+BULK = {"retry": (JobStatus.BURIED,), "cancel": CANCELLABLE, "delete": DELETABLE}
 
 
 @dataclass(frozen=True)

@@ -34,11 +34,6 @@ def compact(value: float) -> str:
     return number(value)
 
 
-def counted(count: int, noun: str) -> str:
-    """As in "1 job" and "1,200 jobs"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def percent(fraction: float) -> str:
     """A rare failure is never rounded down to none."""
     return "<0.1%" if 0 < fraction < 0.001 else f"{round(fraction * 100, 1):g}%"

@@ -78,7 +78,7 @@ class Listing:
         actions = {}
         for action, statuses in BULK.items():
             own = [counts[each] for each in shown if each in statuses]
-            if (wanted or action == "retry") and sum(own):
+            if wanted and sum(own):
                 actions[action] = await self._offer(
                     [filters[s] for s in shown if s in statuses], own
                 )

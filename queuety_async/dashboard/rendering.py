@@ -11,6 +11,7 @@ from queuety_async.dashboard import formats, states
 from queuety_async.dashboard.addresses import here, prefix_of, url
 from queuety_async.dashboard.filters import meta_term
 from queuety_async.dashboard.posting import NOTICE_COOKIE
+from queuety_async.values import counted
 
 _TEMPLATES = Environment(
     loader=PackageLoader("queuety_async.dashboard"),
@@ -27,7 +28,7 @@ _TEMPLATES.globals |= {
     "MAX_SHOWN": formats.MAX_SHOWN,
 }
 _TEMPLATES.filters |= {
-    "counted": formats.counted,
+    "counted": counted,
     "duration": formats.duration,
     "excerpt": formats.excerpt,
     "in_zone": formats.in_zone,

@@ -36,9 +36,8 @@ def main(connection: socket.socket) -> None:
     connection.set_inheritable(False)
     # A service manager signals every process of the service, but it is for the worker to stop us.
     signal.signal(signal.SIGTERM, lambda number, frame: None)
-    signal.signal(
-        signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
-    )  # drops a pending one
+    # Ignoring a signal for a moment drops one that came while this process was starting.
+    signal.signal(signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a child is killed, and so never flushes at exit
         sys.stdout.reconfigure(line_buffering=True)

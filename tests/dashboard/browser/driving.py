@@ -12,9 +12,9 @@ class Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def listening(site, port=0, **options):
+async def listening(site, port=0):
     with socket.create_server(("127.0.0.1", port)) as listener:
-        server = Server(uvicorn.Config(site, lifespan="off", ws="none", log_config=None, **options))
+        server = Server(uvicorn.Config(site, lifespan="off", ws="none", log_config=None))
         serving = asyncio.create_task(server.serve([listener]))
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
