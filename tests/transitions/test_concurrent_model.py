@@ -177,6 +177,9 @@ async def has_settled(app):
     """Whatever is left must have a reason that will not pass."""
     if (await counts(app)).get("processing"):
         return False
+    # Explaining hundreds of jobs at each look would slow the workers, which share this loop.
+    if any(limit.name.startswith("group:") for limit in await app.limits()):
+        return False
     for job in await app.jobs(status="pending", limit=10_000):
         why = await app.explain(job.id)
         if first := re.search(r"starting with job (\d+)", why):
