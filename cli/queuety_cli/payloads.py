@@ -1,4 +1,4 @@
-"""Payloads from the command line, and from files of JSON Lines."""
+"""Payloads from the command line, and from files."""
 
 import json
 import os
@@ -7,6 +7,8 @@ import signal
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, TextIO
+
+_FORMATS = "--from reads a JSON array of objects, or one JSON object on each line"
 
 
 class BadJson(ValueError):
@@ -21,7 +23,8 @@ def parse_json(text: str) -> Any:
     except UnicodeEncodeError:
         raise BadJson("is not UTF-8 text") from None
     except json.JSONDecodeError as error:
-        where = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+        line = f"line {error.lineno}, " if "\n" in text else ""
+        where = f"{error.msg.removesuffix(' at')} at {line}character {error.colno}"
         raise BadJson(f"is not valid JSON ({where}): {reprlib.repr(text)}") from None
     except RecursionError, ValueError:
         raise BadJson("is nested too deeply, or has a number that is too long") from None
@@ -29,16 +32,21 @@ def parse_json(text: str) -> Any:
 
 def parse_payload(text: str) -> dict[str, Any]:
     """`parse_json`, for a JSON object."""
-    if not isinstance(payload := parse_json(text), dict):
-        raise BadJson(f'must be a JSON object, such as {{"id": 7}}, not {reprlib.repr(text)}')
-    return payload
+    return _as_payload(parse_json(text))
 
 
-class PayloadLines:
-    """One payload for each line that is not blank. It knows how far it has read."""
+def _as_payload(value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        shown = reprlib.repr(json.dumps(value, ensure_ascii=False))
+        raise BadJson(f'must be a JSON object, such as {{"id": 7}}, not {shown}')
+    return value
+
+
+class PayloadFile:
+    """The payloads of a JSON Lines file or a JSON array. It knows how far it has read."""
 
     def __init__(self, file: TextIO) -> None:
-        self.number = 0
+        self.place = ""  # such as "line 3" or "item 3"
         self.characters = 0
         self._file = file
 
@@ -54,14 +62,33 @@ class PayloadLines:
         # ended the program that fills our pipe, and half of its output would pass for the whole.
         earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            for line in self._file:
-                self.number += 1
-                self.characters += len(line)
-                # Files that were joined with `cat` have byte order marks in the middle too.
-                text = line.removeprefix("\ufeff").strip()
-                if text.startswith("["):
-                    raise BadJson("starts a JSON array: `jq -c '.[]'` gives one payload a line")
-                if text:
-                    yield parse_payload(text)
+            yield from self._lines()
         finally:
             signal.signal(signal.SIGINT, earlier)
+
+    def _lines(self) -> Iterator[dict[str, Any]]:
+        for number, line in enumerate(self._file, 1):
+            # Files that were joined with `cat` have byte order marks in the middle too.
+            text = line.removeprefix("\ufeff").strip()
+            is_first = not self.place
+            if is_first and text.startswith("["):
+                yield from self._items("\n" * (number - 1) + text + "\n" + self._file.read())
+                return
+            self.characters += len(line)
+            if text:
+                self.place = f"line {number}"
+                if is_first and self._is_csv(text):
+                    raise BadJson(f"looks like CSV, but {_FORMATS}")
+                yield parse_payload(text)
+
+    def _items(self, text: str) -> Iterator[dict[str, Any]]:
+        self.place = "the array"
+        items = parse_json(text.rstrip())
+        for number, item in enumerate(items, 1):
+            self.place = f"item {number}"
+            self.characters = len(text) * number // len(items)
+            yield _as_payload(item)
+
+    def _is_csv(self, first_line: str) -> bool:
+        is_named_so = str(self._file.name).lower().endswith((".csv", ".tsv"))
+        return first_line[0] != "{" and (is_named_so or any(c in first_line for c in ",;\t"))

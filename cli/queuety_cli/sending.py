@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import click
 
 from queuety_async import InvalidJob, PendingJob, Queuety
-from queuety_cli.payloads import BadJson, PayloadLines
+from queuety_cli.payloads import BadJson, PayloadFile
 from queuety_cli.progress import progress_bar
 from queuety_cli.text import inert
 
@@ -62,23 +62,23 @@ class Sender:
             raise click.UsageError(str(error)) from None
 
     async def send_file(self, file: TextIO) -> list[int]:
-        """Give the jobs' ids. The file is never in memory as a whole."""
-        lines = PayloadLines(file)
+        """Return the jobs' ids. A file of JSON Lines is never in memory as a whole."""
+        payloads = PayloadFile(file)
 
         def jobs() -> Generator[PendingJob]:
-            for payload in lines:
+            for payload in payloads:
                 yield self._job(payload)
 
         async with self.app:
-            bar = progress_bar("Dispatching", lines.size, lambda: lines.characters)
+            bar = progress_bar("Dispatching", payloads.size, lambda: payloads.characters)
             try:
                 with bar, closing(jobs()) as batch:
                     return await self.app.batch(batch)
             except BadJson as error:
-                fault = f"line {lines.number} {error}"
+                fault = f"{payloads.place} {error}"
             except InvalidJob as error:
-                # A batch checks each item before it takes the next, so the last line is at fault.
-                fault = re.sub(r"^item \d+", f"line {lines.number}", str(error))
+                # A batch checks each item before it takes the next, so the last one is at fault.
+                fault = re.sub(r"^item \d+", payloads.place, str(error))
         raise click.ClickException(f"{file.name}, {fault}; nothing was dispatched")
 
     def _job(self, payload: dict[str, Any]) -> PendingJob:

@@ -48,6 +48,14 @@ decode = msgspec.json.Decoder().decode
 _encode_into = msgspec.json.Encoder(enc_hook=_from_custom).encode_into
 
 
+def _whole_as_int(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+decode_whole_as_int = msgspec.json.Decoder(float_hook=_whole_as_int).decode
+
+
 def to_plain(value: object) -> Any:
     """Return any record, payload or result as dicts, lists, strings and numbers."""
     return decode(encode(value))

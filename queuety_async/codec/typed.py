@@ -4,6 +4,7 @@ import dataclasses
 import types
 import typing
 from collections import abc
+from contextlib import suppress
 from enum import Enum
 from functools import cache
 from typing import Any, Self, is_typeddict
@@ -66,6 +67,9 @@ class Codec:
         try:
             return self._read(stored)
         except Misfit as misfit:
+            # JSON has one kind of number, and pandas writes a column of ints with gaps as 12.0.
+            with suppress(Misfit, *MISFITS):
+                return self.shape.read(encoding.decode_whole_as_int(stored))
             message = f"{what} does not fit {place(root, misfit.path)}: {misfit.reason}"
             if isinstance(misfit, Unknown):
                 raise UnknownField(message, _unknown_part(misfit)) from None

@@ -83,7 +83,7 @@ def test_a_file_may_have_byte_order_marks_blank_lines_and_any_line_ends(cli, que
     [
         (b'{"a": 1,}', "not valid JSON"),
         (b"null", "must be a JSON object"),
-        (b'[{"a": 1},', "jq -c"),
+        (b'[{"a": 1}]', "must be a JSON object"),
         (b'{"a": "\xe9"}', "not UTF-8"),
         (b'{"price": 1e999}', "price"),
         pytest.param(b'{"a":' * 100_000, "nested too deeply", id="deep"),
@@ -153,3 +153,37 @@ def test_a_signal_to_a_job_that_is_no_workflow_is_refused(cli, queue, app):
     assert "a workflow" in cli("signal", plain, "verdict", *app).refusal(1)
     assert cli("signal", workflow, "verdict", *app).code == 0
     assert "at step 2" in cli("signal", workflow, "verdict", "--step", 2, *app).refusal(1)
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    "content", ['[{"a": 1}, {"a": "é"}]', '\ufeff\r\n [\r\n {"a": 1},\r\n\r\n {"a": "é"}\r\n]\r\n']
+)
+def test_a_file_may_be_a_json_array(cli, queue, content):
+    assert from_file(cli, content.encode()).out == "Dispatched 2 jobs.\n"
+    assert payloads(queue) == [{"a": 1}, {"a": "é"}]
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b'[{"width": 1}, null]', "item 2 must be a JSON object"),
+        (b'[{"width": 1}, {"width": 1.5}]', "item 2: "),
+        (b'\n[\n{"width": 1}\n{"width": 2}]', "at line 4, character 1"),
+        (b"width,name\r\n1,a\r\n", "line 1 looks like CSV"),
+        (b'\xef\xbb\xbf"width";"name"\n1;a\n', "line 1 looks like CSV"),
+    ],
+)
+def test_the_fault_of_an_array_or_a_csv_file_is_named(cli, queue, content, said):
+    assert said in from_file(cli, content, *APP, handler="cli.resize").refusal(1)
+    assert payloads(queue) == []
+
+
+@pytest.mark.parametrize("app", [APP, ()], ids=["with the code", "without"])
+def test_a_whole_number_with_a_point_is_an_int(cli, queue, app):
+    from_file(cli, b'{"width": 12.0}\n', "--queue", "media", *app, handler="cli.resize")
+    cli("flush", *APP, "--queue", "media")
+    (job,) = queue.jobs().blocking()
+    assert job.status == "completed"
+    assert repr(job.result) == "12"

@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     "source",
     # Bytes that are not UTF-8 are kept, so that the error can name their line.
     type=click.File(encoding="utf-8", errors="surrogateescape"),
-    metavar="FILE.jsonl",
-    help="One job for each line's payload, all or none of them. '-' is standard input.",
+    metavar="FILE",
+    help="One job for each payload of a JSON Lines file or a JSON array, all or none of them. "
+    "'-' is standard input.",
 )
 @job_options
 @format_option
