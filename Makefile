@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile these again.
+PACKAGES := queuety_async backends cli tests benchmarks
 
 .PHONY: demo test test-faults lint soak bench
 
@@ -8,9 +10,11 @@ demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py $(URL)
 
 test: $(VENV)/installed
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
 
 test-faults: $(VENV)/installed
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
 lint: $(VENV)/installed
@@ -23,6 +27,8 @@ soak: $(VENV)/installed
 	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: .venv-bench/installed
+	.venv-bench/bin/python -m compileall -q $(PACKAGES)
+	-npm install --silent --prefix benchmarks/graphile
 	.venv-bench/bin/python -m benchmarks.compare
 	.venv-bench/bin/python -m benchmarks.features
 

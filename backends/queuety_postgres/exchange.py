@@ -1,4 +1,4 @@
-"""The exchange: one call of the function that the migrations define."""
+"""The exchange: one call of the function that `migrations/0002.5_exchange.sql` defines."""
 
 from collections.abc import Mapping, Sequence
 

@@ -26,11 +26,6 @@ def without_passwords(text: str) -> str:
     return _PASSWORD_OPTION.sub(r"\1***", _PASSWORD_IN_URL.sub(r"\1***@", text))
 
 
-def counted(number: int, noun: str) -> str:
-    """As in "1 job" and "1,200 jobs"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def duration(seconds: float | None) -> str | None:
     """In the largest unit that it fills."""
     if seconds is None:

@@ -314,3 +314,9 @@ class RetryCount(int):
     #: Buried jobs that it left alone, because a workflow has already acted on their failure,
     #: or because they are workflows whose order key is busy.
     skipped = 0
+
+    def describe(self) -> str:
+        """Say what was retried and what was left alone, in a sentence or two."""
+        why = "a workflow has dealt with their failure, or their order key is busy"
+        left = f" Left {self.skipped:,} alone: {why}." if self.skipped else ""
+        return f"Retried {counted(self, 'buried job')}.{left}"

@@ -28,6 +28,7 @@ class Watch:
         return self._events.pop()
 
     def blocking(self) -> Iterator[OutputEvent]:
+        """In place of `async for`, for sync code."""
         while self._events or self._keep(self._ask(self._after).blocking()):
             yield self._events.pop()
 

@@ -74,9 +74,7 @@ class Actions:
     async def retry_all(self, form: Form) -> str:
         async with self._bulk_turn:
             count = await self.app.retry_buried(**await self._as_shown(form, "retry"))
-        why = "a workflow has dealt with their failure, or their order key is busy"
-        left = f" Left {count.skipped:,} alone: {why}."
-        return f"Retried {counted(count, 'buried job')}.{left if count.skipped else ''}"
+        return count.describe()
 
     async def cancel_all(self, form: Form) -> str:
         async with self._bulk_turn:

@@ -56,7 +56,8 @@ def draft(runtime: Runtime, request: JobRequest, parent: JobContext | None) -> D
         job.parent_id = parent.id or parent.caller_id
     job.watched = request.watched
     if request.delay or request.at is not None or request.follows or asked.after:
-        # Its dependencies are looked at when it falls due, unless there is nothing to find out.
+        # The stager checks a scheduled job's dependencies. One that only follows a watched job of
+        # its own chain needs no check, and waits at once.
         is_timed = request.delay or request.at is not None
         waits = request.follows_watched and not (is_timed or asked.after)
         job.stage = Stage.WAITING.value if waits else Stage.SCHEDULED.value

@@ -117,7 +117,7 @@ async def _store_elsewhere(
 ) -> list[int]:
     if connection is None and parent and parent.store_in_worker:
         return parent.store_in_worker(drafts)
-    if all(draft.is_plain and not draft.is_parked for draft in drafts):
+    if all(draft.is_bare_insert for draft in drafts):
         jobs = [draft.job for draft in drafts]
         return await runtime.transact(connection, lambda tx: tx.insert(jobs), Access.INSERTS_ONCE)
     known = await _known(runtime, connection, parents_of(drafts))

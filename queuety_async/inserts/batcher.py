@@ -23,35 +23,35 @@ def suggesting_using() -> Iterator[None]:
 
 
 class InsertBatcher:
-    def __init__(self, storage: Storage, committing: Callable[[], None]) -> None:
+    def __init__(self, storage: Storage, count_commit: Callable[[], None]) -> None:
         self._storage = storage
-        self._committing = committing
+        self._count_commit = count_commit
         # Apart, so that a plain job never waits for a lock that another kind needs.
-        self._plain = SharedCommit(self._insert)
-        self._involved = SharedCommit(self._enqueue)
+        self._plain = SharedCommit(self._insert_rows)
+        self._with_rules = SharedCommit(self._insert_with_rules)
 
     def store(self, drafts: Sequence[Draft]) -> asyncio.Future[list[int]]:
         plain, size = True, 0
         for draft in drafts:
-            plain = plain and draft.is_plain and not draft.is_parked
+            plain = plain and draft.is_bare_insert
             size += len(draft.job.payload)
-        return (self._plain if plain else self._involved).submit(drafts, size)
+        return (self._plain if plain else self._with_rules).submit(drafts, size)
 
     async def store_in_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
-        self._committing()
+        self._count_commit()
         with suggesting_using():
             return await self._storage.enqueue_parts(parts)
 
     async def drain(self) -> None:
         await self._plain.drain()
-        await self._involved.drain()
+        await self._with_rules.drain()
 
-    async def _insert(self, drafts: Sequence[Draft]) -> list[int]:
-        self._committing()
+    async def _insert_rows(self, drafts: Sequence[Draft]) -> list[int]:
+        self._count_commit()
         with suggesting_using():
             return await self._storage.enqueue([draft.job for draft in drafts])
 
-    async def _enqueue(self, drafts: Sequence[Draft]) -> list[int]:
-        self._committing()
+    async def _insert_with_rules(self, drafts: Sequence[Draft]) -> list[int]:
+        self._count_commit()
         with suggesting_using():
             return await self._storage.write(lambda tx: enqueue(tx, drafts))

@@ -22,7 +22,7 @@ class Draft(Struct, array_like=True, gc=False):
     budgets: tuple[int, ...] = ()
 
     @property
-    def is_plain(self) -> bool:
+    def is_independent(self) -> bool:
         """Whether storing it involves no other job."""
         return not (self.rule or self.after or self.follows or self.budgets or self.job.order_key)
 
@@ -30,9 +30,14 @@ class Draft(Struct, array_like=True, gc=False):
     def is_parked(self) -> bool:
         return self.demand is not None and self.job.stage == Stage.PARKED
 
+    @property
+    def is_bare_insert(self) -> bool:
+        """Whether inserting its row is all that there is to do."""
+        return self.is_independent and not self.is_parked
+
 
 def line_up(drafts: Sequence[Draft]) -> None:
-    """Park the jobs of a batch that cannot all start, so that no worker has to wade through them.
+    """Park the jobs of a batch that exceed their limit, so that no worker has to claim them first.
 
     Those that stay ready stand in the same line. When a worker takes one, it looks at the rest.
     """

@@ -50,7 +50,7 @@ async def enqueue(
 
     links = []
     for draft, (job_id, is_new) in zip(drafts, stored, strict=True):
-        if is_new and not draft.is_plain:
+        if is_new and not draft.is_independent:
             parents = {*draft.after, previous} if draft.follows else draft.after
             links += [Link(job_id, parent) for parent in parents]
             for workflow_id in flows.keys() & draft.budgets:

@@ -60,7 +60,7 @@ class Intake:
         for draft in self._source:
             drafts.append(draft)
             self._bytes += len(draft.job.payload)
-            if draft.demand or not draft.is_plain:
+            if draft.demand or not draft.is_independent:
                 self._all_plain = False
             if len(drafts) >= count or self._bytes > CHUNK_BYTES:
                 return

@@ -9,6 +9,7 @@ from queuety_async.dispatch.pending import PendingJob
 from queuety_async.jobs.running import RunningJob
 from queuety_async.limits.demands import Demand
 
+#: Runs the next middleware, or the handler, and returns the handler's result.
 CallNext = Callable[[RunningJob], Awaitable[Any]]
 
 

@@ -120,6 +120,11 @@ def holds_of(demands: Iterable[Demand]) -> str | None:
 read_holds = msgspec.json.Decoder(dict[str, int]).decode
 
 
+def only_holds_back(gate: str) -> bool:
+    """Whether jobs wait at the gate while it is full, but take nothing from it as they start."""
+    return gate.startswith(("snooze:", "failures:"))
+
+
 def is_snooze(gate: str) -> bool:
     return gate.startswith("snooze:")
 

@@ -68,9 +68,8 @@ def current_runtime(*, may_be_closed: bool = False) -> Runtime:
     if len(candidates) == 1:
         return candidates[0]
     if candidates:
-        raise InvalidState(
-            "several apps are open, or none is: say which, as in `app.dispatch(SendEmail(...))`"
-        )
+        state = "are open" if candidates[0].is_open else "exist, and none is open"
+        raise InvalidState(f"several apps {state}: say which, as in `app.dispatch(SendEmail(...))`")
     raise InvalidState(
         "no app is open: dispatch inside `async with app:`, or `with app:` in sync code, "
         "or give your web framework `app.lifespan()`"

@@ -137,7 +137,8 @@ class Exchanged(Struct, gc=False):
     refused: Sequence[int]  # completions not written: the job is watched, or not this worker's
     claimed: Sequence[ClaimedJob]
     started: Sequence[int] = ()
-    # Gates with lines that got units back. If no review follows, one falls due after a second.
+    # Gates with lines that got units back, or whose line began at dispatch. If no review follows,
+    # one falls due after a second.
     to_review: Sequence[str] = ()
 
 
@@ -181,12 +182,12 @@ class JobState(Record):
     snoozes: int
     worker_id: int | None
     token: int | None
-    gated: bool  # a claim only reserves it; a unit of work decides whether it starts
+    gated: bool  # a claim only reserves it, even if its handler is plain
     watched: bool  # its end has consequences, so only a unit of work may record it
     blockers: int  # links and workflow steps that it still waits for
     gate: str | None  # the limit in whose line it stands, parked or promoted
     need: str | None  # what it asks of that gate
-    promoted_at: float | None
+    promoted_at: float | None  # equal to its dispatch time if it was put in line at dispatch
     holds: str | None  # JSON: the units that it has taken of each gate, until its run ends
 
 

@@ -106,7 +106,7 @@ class Gate(Record):
     used: int = 0  # the units of running jobs, and of charges that have not been expired yet
     capacity: int = 0  # as the latest job declared it
     parked: int = 0  # the jobs that it holds, less those in `LineTally` rows
-    has_line: int = 0  # 1 while only the core may decide who goes next
+    has_line: int = 0  # 1 while jobs wait here, so an exchange starts no newcomer
     has_lapsed: int = 0  # 1 if jobs were left parked behind a promoted one that nobody took
     frees_at: float | None = None  # when its first charge expires
     review_at: float | None = None  # when to look at its line again

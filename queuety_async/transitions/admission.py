@@ -38,7 +38,7 @@ async def review_gates(unit: UnitOfWork) -> None:
     lines = await Lines.read(unit, gates)
 
     applicants = [
-        Applicant(job_id, unit.jobs[job_id].priority, demands, lines.turns_of(job_id))
+        Applicant(job_id, unit.jobs[job_id].priority, demands, lines.places_of(job_id))
         for job_id, (demands, _) in unit.applicants.items()
     ]
     waiting = [Applicant(job.id, job.priority, [need]) for job, need in _needs(unit, lines.waiters)]
@@ -69,7 +69,7 @@ async def review_gates(unit: UnitOfWork) -> None:
     await unit.tx.put(list(gates.values()))
 
 
-async def unpark(unit: UnitOfWork, line: Line) -> bool:
+async def dissolve_line(unit: UnitOfWork, line: Line) -> bool:
     """Make a batch of a line's jobs ready, to be judged afresh. True if there may be more."""
     unit.locks.next(Rank.OTHER_JOBS)
     jobs = await unit.tx.load(
@@ -116,7 +116,8 @@ def _needs(unit: UnitOfWork, waiters: Iterable[Waiter]) -> Iterator[tuple[Waiter
     """Yield what each job in line asked for when it was parked.
 
     A property may have raised the limit since. So if a job of the same handler now comes with a
-    higher one, the first in line is judged by that. Its worker then finds out, and frees the rest.
+    higher one, the first in line is judged by that. When it is claimed, its stored need no longer
+    matches, so its line is dissolved and the rest are judged afresh.
     """
     latest = {
         (demand.gate, unit.jobs[job_id].handler): demand.limit

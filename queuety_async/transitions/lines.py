@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Self
 
 from queuety_async.limits.decide import Applicant, may_keep, places_kept
-from queuety_async.limits.demands import Demand, is_limit
+from queuety_async.limits.demands import Demand, is_limit, only_holds_back
 from queuety_async.storage.jobs import Head, JobState, Stage
 from queuety_async.storage.records import Gate, Pause, among
 from queuety_async.transitions.unit import UnitOfWork
@@ -21,7 +21,7 @@ MAX_DEPTH = 200
 
 class Lines:
     def __init__(self, unit: UnitOfWork, gates: dict[str, Gate]) -> None:
-        #: The jobs at the front of each line that have a claim on its room.
+        #: The jobs at the front of each line that are entitled to its room.
         self.waiters: list[Waiter] = []
         #: The jobs that wait elsewhere, and keep their places at these gates.
         self.keepers: list[Applicant] = []
@@ -30,7 +30,7 @@ class Lines:
         self._occupied: set[str | None] = set()
         self._paused: set[str] = set()
         self._fair: set[str | None] = set()  # the gates whose lines have fair keys
-        self._turns: defaultdict[int, list[str]] = defaultdict(list)
+        self._places: defaultdict[int, list[str]] = defaultdict(list)
 
     @classmethod
     async def read(cls, unit: UnitOfWork, gates: dict[str, Gate]) -> Self:
@@ -51,9 +51,9 @@ class Lines:
         lines._choose_keepers(keepers)
         return lines
 
-    def turns_of(self, job_id: int) -> list[str]:
+    def places_of(self, job_id: int) -> list[str]:
         """Return the gates at which an applicant keeps its place, if another refuses it."""
-        return self._turns.get(job_id, [])
+        return self._places.get(job_id, [])
 
     def join(self, job: JobState, applicant: Applicant) -> None:
         """Add a job that has just been parked."""
@@ -98,7 +98,7 @@ class Lines:
         unit, depths = self._unit, {}
         for name, gate in self._gates.items():
             is_known = gate.capacity or gate.override is not None
-            counts_starts = is_known and not name.startswith(("snooze:", "failures:"))
+            counts_starts = is_known and not only_holds_back(name)
             room = max(gate.limit(gate.capacity) - gate.used, 0) if counts_starts else MAX_DEPTH
             if gate.override is not None and gate.override < gate.capacity and room:
                 room = MAX_DEPTH  # the first in line may be too heavy for it
@@ -111,9 +111,9 @@ class Lines:
         jobs = [job for head in stored if (job := unit.jobs.get(head.id, head)).gate == head.gate]
         jobs += unit.snoozed
         self._occupied.update(job.gate for job in jobs)
-        return self._with_claims_on_room(jobs) if fair else jobs
+        return self._entitled_to_room(jobs) if fair else jobs
 
-    def _with_claims_on_room(self, jobs: list[Waiter]) -> list[Waiter]:
+    def _entitled_to_room(self, jobs: list[Waiter]) -> list[Waiter]:
         """In a fair line, one that its dispatch left ready has had no turn, and keeps no room."""
         fair = [job for job in jobs if job.gate in self._fair]
         promoted = [j for j in fair if j.stage == Stage.READY and (j.promoted_at or 0) > j.due_at]
@@ -130,7 +130,7 @@ class Lines:
         return {job.id: unit.jobs.get(job.id, job) for job in stored}
 
     def _choose_keepers(self, keepers: dict[int, JobState]) -> None:
-        """Each gate keeps a place for one job at most: the oldest of those that have a claim."""
+        """Each gate keeps a place for one job at most: the oldest of those that are entitled."""
         unit = self._unit
         oldest = {gate: id for id, gate in sorted(unit.came_from.items(), reverse=True)}
         for name, gate in self._gates.items():
@@ -145,7 +145,7 @@ class Lines:
                 continue
             gate.kept_for = gate.kept_need = None
             if rival is not None:
-                self._turns[rival].append(name)
+                self._places[rival].append(name)
 
     def _still_keeps(self, job: JobState, gate: str) -> bool:
         waits = job.gate is not None and is_limit(job.gate) and may_keep(gate, job.gate)

@@ -64,9 +64,9 @@ async def apply_reports(unit: UnitOfWork, worker_id: int, reports: Sequence[Repo
             case Completed() if job.status != JobStatus.CANCELLED:
                 unit.end(job, JobStatus.COMPLETED, report.result, report.note)
             case _ if job.status in (JobStatus.COMPLETED, JobStatus.CANCELLED):
-                unit.end(job, job.status)
+                release(unit, job)
             case StartRequest() if job.id not in renewed:
-                _apply(unit, job, report, findings)
+                _request_admission(unit, job, report, findings)
             case Failed():
                 _fail(unit, job, report, worker_id)
                 if job.id in unit.endings and report.failed_step is not None:
@@ -92,7 +92,9 @@ def release(unit: UnitOfWork, job: JobState) -> None:
         unit.requeue(job, Stage.READY)
 
 
-def _apply(unit: UnitOfWork, job: JobState, request: StartRequest, findings: Findings) -> None:
+def _request_admission(
+    unit: UnitOfWork, job: JobState, request: StartRequest, findings: Findings
+) -> None:
     if job.status == JobStatus.PROCESSING:  # it was admitted, and the answer was lost
         unit.admitted[job.id] = job
     elif unit.has_expired(job):

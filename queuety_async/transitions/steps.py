@@ -117,7 +117,9 @@ def error_of(step: Step) -> AttemptError | None:
 
 
 def _is_plain(request: StepRequest) -> bool:
-    return request.kind is not StepKind.RACE and all(child.is_plain for child in request.children)
+    return request.kind is not StepKind.RACE and all(
+        child.is_independent for child in request.children
+    )
 
 
 async def _timer_step(unit: UnitOfWork, job: JobState, request: StepRequest) -> Step:

@@ -1,4 +1,4 @@
-"""The starts and releases that an exchange makes. A start that needs a decision is not one."""
+"""Builds the part of an exchange that takes and returns the units of gates."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,10 @@ from queuety_async.worker.attempt import Attempt
 
 
 def exchange_may_start(attempt: Attempt) -> bool:
-    """Return False if the job leaves a line that must then be reviewed, or may be outdated.
+    """Whether an exchange can start the job, with no review of a gate.
 
-    No review is needed if it only takes the slots that were kept for it.
+    It can if the job is in no line, or takes just the units that it waited for. A debounced job
+    needs the completer, since a later dispatch may have replaced its payload.
     """
     row = attempt.row
     if row.options is not None and debounce_key(row.options):

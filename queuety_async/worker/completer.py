@@ -86,17 +86,17 @@ class Completer(Service):
             findings, unit = await commit_once(self._database, work)
         except BaseException as error:
             is_outage = isinstance(error, StorageUnavailable | SchemaError | ConfigurationError)
-            passes = isinstance(error, Contended) or (
+            is_handled_here = isinstance(error, Contended) or (
                 isinstance(error, Exception) and not is_outage
             )
             if len(batch) > 1:
                 # Even in an outage, as the batch may have been too much to write in time.
                 self._halves += batch[len(batch) // 2 :], batch[: len(batch) // 2]
-            elif passes and not isinstance(error, Contended):
+            elif is_handled_here and not isinstance(error, Contended):
                 self._give_up_on(*batch[0], error)
             else:
                 self._set_aside.append(batch)
-            if not passes:
+            if not is_handled_here:  # an outage, or a cancellation
                 raise
             return self.wake()
         written = []

@@ -60,7 +60,7 @@ class Fetcher(Service):
         self._full_batch = min(max(share, _MIN_BATCH), _MAX_BATCH)
         self._batch = self._full_batch
         self._bookmark: tuple[str, int, dict[str, int]] | None = None
-        self._bookmark_expires = self._rested_at = 0.0
+        self._bookmark_expires = self._no_claim_before = 0.0
         self._avoided: dict[str, float] = {}
         self._resolving = asyncio.Lock()
         self._answered = asyncio.Event()
@@ -133,16 +133,16 @@ class Fetcher(Service):
             began = time.monotonic()
             answer = await self._database.storage.exchange(completed, claim, admissions)
             if claim.avoid and len(answer.claimed) < claim.limit:
-                self._rested_at = began + min(5 * (time.monotonic() - began), 1)
+                self._no_claim_before = began + min(5 * (time.monotonic() - began), 1)
         except Contended:
             # Nothing was written. The completer will find the job that needs the lock.
             answer, claim.limit = Exchanged(list(completed), ()), 0
             self.look_for_jobs()
         except BaseException:
-            # One of them may be the cause, and here it would make every claim fail with it.
+            # A completion may be the cause. If it stayed here, it would fail every later exchange.
             for attempt, report in done:
-                self._routes.refer(attempt, report)
-            self._after_starting(starting, ())
+                self._routes.to_completer(attempt, report)
+            self._leave_to_completer(starting)
             self._maybe_ready = True
             if claim.limit or starting:
                 self._member.doubt()
@@ -154,7 +154,7 @@ class Fetcher(Service):
             self._answered.set()
         self._batch = min(self._batch * 2, self._full_batch)
         if answer.to_review:
-            self._routes.released(answer.to_review)
+            self._routes.review_gates(answer.to_review)
         self._after_completing(done, answer.refused)
         self._after_starting(starting, answer.started)
         self._after_claiming(claim, answer.claimed)
@@ -165,7 +165,7 @@ class Fetcher(Service):
         if stale := [pair for pair in self._done if pair[0].worker_id != worker_id]:
             self._done = [pair for pair in self._done if pair[0].worker_id == worker_id]
             for attempt, report in stale:
-                self._routes.refer(attempt, report)
+                self._routes.to_completer(attempt, report)
         done, size = self._done[: self._batch], 0
         for count, (attempt, report) in enumerate(done, 1):
             if (size := size + len(attempt.row.payload) + len(report.result or "")) > BATCH_BYTES:
@@ -177,17 +177,15 @@ class Fetcher(Service):
     def _take_starting(self) -> list[Attempt]:
         starting, self._starting = self._starting[: self._batch], self._starting[self._batch :]
         worker_id = self._member.id
-        self._after_starting(
-            [attempt for attempt in starting if attempt.worker_id != worker_id], ()
-        )
+        self._leave_to_completer(attempt for attempt in starting if attempt.worker_id != worker_id)
         return [attempt for attempt in starting if attempt.worker_id == worker_id]
 
     def _next_claim(self, leaving: int) -> Claim:
         member = self._member
         limit = 0
         avoided = self._slots.pools.avoided if self._slots.pools.in_use else []
-        # A claim reads past every job that it avoids, so such a one is made only for a reason.
-        if avoided and (rest := self._rested_at - time.monotonic()) > 0:
+        # Claims that skip a full pool's handlers are slow, so pause after one that came back short.
+        if avoided and (rest := self._no_claim_before - time.monotonic()) > 0:
             self.wake_in(rest)
         elif self.may_claim and (self._maybe_ready or (leaving and not avoided)):
             limit = max(min(self._slots.room(leaving) - self._promised, self._batch), 0)
@@ -226,7 +224,7 @@ class Fetcher(Service):
             ids = set(refused)
             for attempt, outcome in done:
                 if outcome.job_id in ids:
-                    self._routes.refer(attempt, outcome)
+                    self._routes.to_completer(attempt, outcome)
             done = [(attempt, outcome) for attempt, outcome in done if outcome.job_id not in ids]
         self._slots.free([attempt for attempt, _ in done])
         self._database.endings.hint(outcome.job_id for _, outcome in done)
@@ -238,7 +236,11 @@ class Fetcher(Service):
                 attempt.row.attempts += 1
                 self._routes.admitted(attempt)
             else:
-                self._routes.refer(attempt, start_request(attempt))
+                self._leave_to_completer([attempt])
+
+    def _leave_to_completer(self, starting: Iterable[Attempt]) -> None:
+        for attempt in starting:
+            self._routes.to_completer(attempt, start_request(attempt))
 
     def _after_claiming(self, claim: Claim, jobs: Sequence[ClaimedJob]) -> None:
         self.claimed += len(jobs)

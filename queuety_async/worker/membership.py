@@ -144,14 +144,16 @@ class Membership:
         self.info.modules = JOB_CLASSES.modules()
         self.info.schedules = tuple(runtime.schedules)
         self._other_names = JOB_CLASSES.every_name()
-        free = {
+        varies = {
             name: code.limits_vary
             for name, code in definitions.items()
             if self.info.cost_budget is None
             and code.pool not in self.info.pools
             and not declares_limits(name, code.fixed, runtime.middleware)
         }
-        self.plain.reset((n for n in free if not free[n]), (n for n in free if free[n]))
+        self.plain.reset(
+            plain=(n for n in varies if not varies[n]), undecided=(n for n in varies if varies[n])
+        )
 
     def _current_code_version(self) -> object:
         return self._runtime.registry.version, len(self._runtime.schedules)

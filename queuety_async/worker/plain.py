@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 
 class PlainHandlers:
-    """A `middleware()` or a property shows its limits only for one job at a time.
+    """Limits that come from `middleware()` or a property are known only for each job.
 
-    Such a handler counts as plain once a job of it has had none, and until any job has had one.
-    That job is given back before it runs, and claimed again as a limited one.
+    Such a handler becomes plain if its first job has no limit. If a later job has one, that job is
+    released before it runs, and the handler stops being plain.
     """
 
     def __init__(self) -> None:

@@ -65,7 +65,7 @@ class Pools:
         for pool in self._pools.values():
             while pool.waiting and pool.waiting[0][0] <= since:
                 _, attempt = pool.waiting.popleft()
-                self._routes.refer(attempt, Released(attempt.id, attempt.token))
+                self._routes.to_completer(attempt, Released(attempt.id, attempt.token))
 
     def _give_back_late(self) -> None:
         self.give_back(_LONGEST_WAIT)

@@ -6,7 +6,7 @@ from itertools import islice
 
 from queuety_async.runtime import Database
 from queuety_async.storage.jobs import Line
-from queuety_async.transitions.admission import unpark
+from queuety_async.transitions.admission import dissolve_line
 from queuety_async.transitions.commit import commit
 from queuety_async.transitions.unit import UnitOfWork
 from queuety_async.worker.routes import Routes
@@ -33,7 +33,7 @@ class Promoter(Service):
         self._was_timed |= timed
         self.wake()
 
-    def unpark(self, lines: Iterable[Line]) -> None:
+    def dissolve_line(self, lines: Iterable[Line]) -> None:
         for line in lines:
             self._lines[line.gate, line.handler, line.need] = line
             self.wake()
@@ -43,14 +43,14 @@ class Promoter(Service):
             if self._gates:
                 await self._review(list(islice(self._gates, GATES_AT_ONCE)))
             for key, line in list(islice(self._lines.items(), 1)):
-                more, unit = await commit(self._database, partial(unpark, line=line))
+                more, unit = await commit(self._database, partial(dissolve_line, line=line))
                 self._routes.committed(unit)
                 if not more:
                     del self._lines[key]
 
     async def _review(self, gates: list[str]) -> None:
         async def work(unit: UnitOfWork) -> None:
-            unit.gates_to_review.update(gates)
+            unit.gates_to_review.update(gates)  # every commit ends by reviewing these
 
         for gate in gates:
             del self._gates[gate]  # first, since one that is asked for meanwhile needs another

@@ -45,11 +45,11 @@ class Routes(Protocol):
 
     def ended(self, attempt: Attempt, report: Report, error: BaseException | None) -> None: ...
 
-    def refer(self, attempt: Attempt, report: Report) -> None:
-        """Pass on a report that an exchange cannot write."""
+    def to_completer(self, attempt: Attempt, report: Report) -> None:
+        """Hand the completer a report that an exchange cannot write."""
 
-    def released(self, gates: Iterable[str]) -> None:
-        """These gates have lines, and an exchange has made room at them."""
+    def review_gates(self, gates: Iterable[str]) -> None:
+        """Have the promoter look at these gates, whose waiting jobs may now fit."""
 
     def committed(self, unit: UnitOfWork, findings: Findings | None = None) -> None: ...
 

@@ -73,7 +73,7 @@ class Runner:
         CURRENT_JOB.set(attempt)
         if not attempt.prepared:
             attempt.prepare()
-            if attempt.policy.demands:  # its claim started it, on the strength of earlier jobs
+            if attempt.policy.demands:  # the claim took it for plain, so give it back
                 self._plain.exclude(attempt.row.handler)
                 self.started -= 1
                 return self._end(attempt, Released(attempt.id, attempt.token), None)

@@ -84,6 +84,7 @@ class Services:
         self.pruner = Pruner(runtime, database)
         self.maintainer = Maintainer(settings, database, member, self.reconciler, self.pruner, self)
 
+        # These two run once in each lane, so a `step()` of theirs can overlap another.
         in_lanes = [self.fetcher.run, self.completer.run] * database.storage.lanes
         others = *timed, self.poller, self.quarantine, self.maintainer, self.reconciler, self.pruner
         self._supervisor = Supervisor(
@@ -163,6 +164,7 @@ class Services:
         self.member.note_crash(cause)
 
     def claimed(self, rows: Sequence[ClaimedJob], claim: Claim) -> None:
+        """Run the jobs that the claim has started, and ask to start those that it has reserved."""
         runtime, worker_id, token, state = self.runtime, claim.worker_id, claim.token, self._state
         attempts = [Attempt(runtime, row, worker_id, token, state) for row in rows]
         self.slots.hold(attempts)
@@ -171,31 +173,34 @@ class Services:
         for attempt in attempts:
             if attempt.row.started:
                 self.admitted(attempt)
-            elif (refusal := self._reserve(attempt)) is not None:
-                self.refer(attempt, refusal)
+            elif (refusal := self._refusal_for(attempt)) is not None:
+                self.to_completer(attempt, refusal)
             elif attempt.row.crashes >= SUSPECT_CRASHES:
                 self.quarantine.take(attempt)
             else:
                 self.request_start(attempt)
 
     def request_start(self, attempt: Attempt) -> None:
+        """Ask a reserved job's limits to admit it: in the next exchange, if that can decide."""
         if not self.slots.pools.enter(attempt):
             return
         if exchange_may_start(attempt):
             self.fetcher.request_start(attempt)
         else:
-            self.refer(attempt, start_request(attempt))
+            self.to_completer(attempt, start_request(attempt))
 
     def admitted(self, attempt: Attempt) -> None:
+        """Run a job that the database has started, or release it if the worker no longer may."""
         member = self.member
         wanted = attempt.interruption is None and attempt.worker_id == member.id
         is_barred = member.is_cut_off or self.quarantine.holds_back(attempt)
         if wanted and self.fetcher.claiming and not is_barred:
             self.runner.start(attempt)
         else:
-            self.refer(attempt, Released(attempt.id, attempt.token))
+            self.to_completer(attempt, Released(attempt.id, attempt.token))
 
     def ended(self, attempt: Attempt, report: Report, error: BaseException | None) -> None:
+        """Send a plain completion to the next exchange, and any other report to the completer."""
         if self.slots.pools.in_use:
             self.slots.pools.leave([attempt])
         if error is not None:
@@ -210,12 +215,12 @@ class Services:
         if type(report) is not Released:
             self.slots.vacate(attempt)
             self.fetcher.wake()
-        self.refer(attempt, report)
+        self.to_completer(attempt, report)
 
-    def refer(self, attempt: Attempt, report: Report) -> None:
+    def to_completer(self, attempt: Attempt, report: Report) -> None:
         self.completer.report(attempt, report)
 
-    def released(self, gates: Iterable[str]) -> None:
+    def review_gates(self, gates: Iterable[str]) -> None:
         self.changes += 1
         self.promoter.review(gates)
 
@@ -223,7 +228,7 @@ class Services:
         self.changes += bool(unit.jobs) or unit.made_ready
         if findings is not None:
             self.fetcher.avoid(findings.left_for_others)
-            self.promoter.unpark(findings.outdated)
+            self.promoter.dissolve_line(findings.outdated)
             self.reconciler.note_unfit(findings.unfit)
         if unit.made_ready:
             self.fetcher.rewind()
@@ -244,8 +249,8 @@ class Services:
     def hooks_done(self) -> None:
         self.slots.emptied.set()
 
-    def _reserve(self, attempt: Attempt) -> Report | None:
-        """Make room in this worker for a reserved job, or else return why there is none."""
+    def _refusal_for(self, attempt: Attempt) -> Report | None:
+        """Return why a reserved job is given back, or else take its share of the budget."""
         claim = attempt.row.id, attempt.token
         if attempt.definition is None:
             return Declined(*claim)
@@ -257,5 +262,5 @@ class Services:
             return Declined(*claim, "with a larger cost_budget", policy.cost)
         if attempt.definition.limits_vary and attempt.problem is None:
             self.member.plain.learn(attempt.row.handler, has_limits=bool(policy.demands))
-        is_its_turn = self.fetcher.may_claim and attempt.row.crashes <= self.quarantine.max_crashes
-        return None if is_its_turn and self.slots.reserve(attempt) else Released(*claim)
+        may_run = self.fetcher.may_claim and attempt.row.crashes <= self.quarantine.max_crashes
+        return None if may_run and self.slots.take_budget(attempt) else Released(*claim)

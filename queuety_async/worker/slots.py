@@ -58,8 +58,8 @@ class Slots:
         attempt.has_vacated = True
         self._reported += 1
 
-    def reserve(self, attempt: Attempt) -> bool:
-        """Take what a prepared job needs of this worker, if that can be had now."""
+    def take_budget(self, attempt: Attempt) -> bool:
+        """Take a prepared job's units of the worker's cost budget, if they are free."""
         if self.cost_budget is not None:
             cost = attempt.policy.cost
             if self._saving_up_for or self._units + cost > self.cost_budget:

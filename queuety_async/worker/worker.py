@@ -60,6 +60,11 @@ def checked_info(
     )
 
 
+# If a running worker were garbage-collected, as when a notebook's cell is run again, its app would
+# close while its heartbeat went on.
+_STARTED: set[Worker] = set()
+
+
 class Worker:
     """Runs jobs for as long as its `async with` block is open. Get one from `app.worker()`."""
 
@@ -152,6 +157,8 @@ class Worker:
                 self.stop()
             if not flushing:
                 await self._announce(services)
+            _STARTED.add(self)
+            exits.callback(_STARTED.discard, self)
             self._exits = exits.pop_all()
         return services
 

@@ -1,4 +1,6 @@
 import asyncio
+import gc
+import weakref
 from contextlib import asynccontextmanager
 
 import pytest
@@ -11,7 +13,7 @@ from queuety_async import (
     SchemaError,
     current_job,
 )
-from tests.support.queues import counts
+from tests.support.queues import PATIENCE, counts
 
 
 async def test_making_an_app_touches_nothing_and_using_it_closed_says_how_to_open_it(tmp_path):
@@ -132,3 +134,13 @@ async def test_resources_that_are_not_a_function_giving_a_context_manager_are_re
     for resources in (undecorated, asynccontextmanager(undecorated)(), {"client": 1}):
         with pytest.raises(ConfigurationError, match="resources"):
             await Queuety("sqlite:///:memory:", resources=resources).flush()
+
+
+async def test_a_worker_that_nothing_refers_to_keeps_working(database):
+    """As when a notebook's opening cell is run again."""
+    app = database.app()
+    app.register("work", lambda payload: "done")
+    worker = weakref.ref(await app.worker().__aenter__())
+    gc.collect()
+    assert await app.result(await app.dispatch("work"), timeout=PATIENCE) == "done"
+    await worker().__aexit__()

@@ -20,7 +20,7 @@ from queuety_cli.commands.filters import (
     given,
     with_progress,
 )
-from queuety_cli.text import counted
+lazy from queuety_async.values import counted
 
 if TYPE_CHECKING:
     from queuety_async import Queuety
@@ -57,11 +57,7 @@ async def retry_buried(app: Queuety, dry_run: bool, as_json: bool, **options: An
     if dry_run:
         return _report_dry_run("retry", await count_of(app, ["buried"], given(options)), as_json)
     count = await with_progress("Retrying", app.retry_buried, given(options))
-    sentence = f"Retried {counted(count, 'buried job')}."
-    if count.skipped:
-        why = "a workflow has dealt with their failure, or their order key is busy"
-        sentence += f" Left {count.skipped:,} alone: {why}."
-    report(sentence, as_json, retried=int(count), skipped=count.skipped)
+    report(count.describe(), as_json, retried=int(count), skipped=count.skipped)
 
 
 @command("run-now", "42")

@@ -13,7 +13,7 @@ from queuety_cli.commands.common import (
 )
 from queuety_cli.commands.job_options import explaining, job_options
 from queuety_cli.payloads import parse_json
-from queuety_cli.text import counted
+lazy from queuety_async.values import counted
 
 if TYPE_CHECKING:
     from queuety_async import Queuety

@@ -12,7 +12,7 @@ from queuety_cli.commands.common import (
     report,
 )
 from queuety_cli.failures import require_extra
-from queuety_cli.text import counted
+lazy from queuety_async.values import counted
 
 if TYPE_CHECKING:
     from queuety_async import Queuety

@@ -14,7 +14,7 @@ from queuety_cli.commands.common import (
     report,
 )
 from queuety_cli.commands.filters import filter_options
-from queuety_cli.text import counted
+lazy from queuety_async.values import counted
 
 if TYPE_CHECKING:
     from queuety_async import Activity, Queuety

@@ -7,7 +7,7 @@ import click
 
 from queuety_cli.commands.common import Callback, command, format_option, report
 from queuety_cli.failures import require_extra
-from queuety_cli.text import counted
+lazy from queuety_async.values import counted
 
 if TYPE_CHECKING:
     from queuety_cli.target import Target

@@ -13,7 +13,8 @@ from queuety_async import (
     ScheduleRecord,
     WorkerRecord,
 )
-from queuety_cli.text import counted, duration
+from queuety_async.values import counted
+from queuety_cli.text import duration
 from queuety_cli.views.screen import say, table
 
 _STATUSES = [status for status in JobStatus if status != JobStatus.FAILED]  # which is never set

@@ -48,6 +48,7 @@ class Task(tasks.Task):  # type: ignore[type-arg]
 
     @property
     def config(self) -> dict[str, Any]:
+        """Its settings beyond Django's own, as a handler's config."""
         return {field.name: getattr(self, field.name) for field in fields(Task)[_DJANGOS:]}
 
     def dispatch(self, *args: Any, **kwargs: Any) -> PendingJob:
@@ -59,6 +60,8 @@ _DJANGOS = len(fields(tasks.Task))
 
 
 class Backend(BaseTaskBackend):
+    """The backend for `django.tasks`, to be named in `settings.TASKS`."""
+
     task_class = Task
     supports_defer = supports_async_task = supports_get_result = supports_priority = True
 
@@ -77,6 +80,7 @@ class Backend(BaseTaskBackend):
             DECLARED[task.module_path] = task
 
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
+        """Store the task, inside the transaction of the default database if one is open."""
         self.validate_task(task)
         job_id = _pending(task, args, kwargs).blocking()
         result = new_result(
@@ -86,9 +90,11 @@ class Backend(BaseTaskBackend):
         return result
 
     def get_result(self, result_id: str) -> TaskResult[..., Any]:
+        """Return the present state of the task with this id."""
         return read_result(result_id)
 
     def check(self, **kwargs: Any) -> list[CheckMessage]:
+        """Report an error if this package is missing from `INSTALLED_APPS`."""
         if apps.is_installed(APP_NAME):
             return []
         return [Error(f"Add {APP_NAME!r} to INSTALLED_APPS.", id="queuety.E001")]

@@ -49,7 +49,10 @@ class _Django:
 
 
 class DjangoQueuety(Queuety):
+    """The app of a Django project. Its queue is in the default database."""
+
     def testing(self, state: object = None) -> Testing:
+        """Like `Queuety.testing`, but jobs share the test's database connections."""
         testing = super().testing(state)
         testing.also = kept.lending_connections
         return testing

@@ -57,7 +57,7 @@ class Reconciler(Service):
             handler, _ = read_unfit(gate)
             is_promising = gate not in unfit and handler not in doubtful
             if is_promising and serves(queue) and self._runtime.registry.find(handler):
-                self._promoter.unpark([Line(gate, handler, "", 0, 0)])
+                self._promoter.dissolve_line([Line(gate, handler, "", 0, 0)])
 
     async def step(self) -> None:
         await self._database.write(partial(note_removed, worker_id=self._member.id), Turn.SCHEDULES)
@@ -69,7 +69,7 @@ class Reconciler(Service):
             query = JobQuery(len(samples), ids=list(samples))
             jobs: list[StoredJob] = await self._database.read(methodcaller("jobs", query))
             found = {job.id: job for job in jobs}
-            self._promoter.unpark(
+            self._promoter.dissolve_line(
                 line for id, line in samples.items() if self._is_outdated(line, found.get(id))
             )
 

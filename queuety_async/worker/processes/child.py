@@ -18,7 +18,7 @@ from typing import Any
 from queuety_async import values
 from queuety_async.definitions.calling import call_here
 from queuety_async.definitions.definition import Definition, HandlerDefinition, define_class
-from queuety_async.errors import InvalidState
+from queuety_async.errors import InvalidJob, InvalidState
 from queuety_async.jobs.running import RunningJob
 from queuety_async.runtime import Runtime
 from queuety_async.runtime.context import CURRENT_JOB, PROCESS_JOB
@@ -150,10 +150,20 @@ class ChildJob(RunningJob):
         return _Remote(lambda: self._link.call(self, name, *arguments))
 
 
+def not_importable(handler: str, cause: Exception) -> InvalidJob:
+    return InvalidJob(
+        f"a child process cannot import the handler {handler!r}: "
+        f"define it at the top of a module ({cause})"
+    )
+
+
 def _load(load: Load, link: _Link) -> tuple[Definition, Runtime]:
     if load.set_up is not None:
         load.set_up()
-    source = pickle.loads(load.source)
+    try:
+        source = pickle.loads(load.source)
+    except AttributeError as error:  # it was defined in a notebook, or under `if __name__`
+        raise not_importable(load.handler, error) from None
     is_class = hasattr(source, "handler_aliases")
     definition = define_class(source) if is_class else HandlerDefinition(load.handler, source, {})
     # Importing the code has most likely made a copy of the worker's app.

@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from queuety_async.errors import InvalidJob, ProcessDied
+from queuety_async.errors import ProcessDied
 from queuety_async.runtime import Runtime
 from queuety_async.runtime.runtime import CHILD_NAME
 from queuety_async.worker.attempt import Attempt
@@ -75,10 +75,7 @@ class Children:
         try:
             source = pickle.dumps(attempt.definition.source)
         except Exception as error:
-            raise InvalidJob(
-                f"a child process cannot import the handler {attempt.handler!r}: "
-                f"define it at the top of a module ({error})"
-            ) from None
+            raise child.not_importable(attempt.handler, error) from None
         loggers = [logging.root, *logging.root.manager.loggerDict.values()]
         levels = {each.name: each.level for each in loggers if isinstance(each, logging.Logger)}
         set_up = None if runtime.framework is None else runtime.framework.child_set_up()

@@ -4,7 +4,6 @@ Messages are pickled, and each follows its length. A job's row travels as text, 
 read from the database is ever unpickled.
 """
 
-import logging
 import pickle
 import struct
 import traceback
@@ -89,9 +88,6 @@ class Outcome:
         if not isinstance(value, BaseException) or _message(value) != message:
             value = type(name, (Bury if self.is_final else Exception,), {})(message)
         raise value from ChildTraceback(f"\n{trace.rstrip()}")
-
-
-type Message = Load | Run | Call | Outcome | logging.LogRecord
 
 
 def _pickled(value: object) -> bytes:
