@@ -45,7 +45,8 @@ def main() -> int:
         for run in range(1, args.runs + 1):
             for series in pending:
                 if not series.error:
-                    with databases.fresh(series.backend) as url:
+                    uses_redis = SYSTEMS[series.system].uses_redis
+                    with databases.fresh("redis" if uses_redis else series.backend) as url:
                         _measure(series, url)
                     _show_progress(f"run {run}/{args.runs}", series)
 
@@ -59,11 +60,13 @@ def main() -> int:
 
 def _installed(systems: list[System], results: Results) -> Iterator[System]:
     for system in systems:
-        if version := system.version():
+        if program := system.missing_program():
+            results.notes.append(f"Left out: {system.name}, as {program} is not installed.")
+        elif version := system.version():
             results.versions[OUR_DISTRIBUTION if system.is_ours else system.name] = version
             yield system
         else:
-            results.notes.append(f"Left out: {system.name}, which is not installed on this Python.")
+            results.notes.append(f"Left out: {system.name}, which is not installed.")
 
 
 def _plan(backends: list[str], workloads: list[str], systems: list[System]) -> Iterator[Series]:
@@ -74,6 +77,8 @@ def _plan(backends: list[str], workloads: list[str], systems: list[System]) -> I
                 peer for peer in workload.peers or SYSTEMS if backend in SYSTEMS[peer].backends
             ]
             for system in systems:
+                if name in system.skips:
+                    continue
                 if system.name in peers or (system.is_ours and peers):
                     jobs = system.fewer_jobs.get(name, workload.jobs)
                     yield Series(backend, name, system.name, jobs)
@@ -90,10 +95,9 @@ def _reuse_peers(results: Results, path: Path) -> None:
 
 
 def _measure(series: Series, url: str) -> None:
-    arguments = [series.system, series.workload, url, f"--jobs={series.jobs}"]
     try:
         done = subprocess.run(
-            [sys.executable, "-m", "benchmarks.measure", *arguments],
+            SYSTEMS[series.system].command(series.workload, url, series.jobs),
             # Ours must run on its defaults, whatever the shell has set.
             env={key: value for key, value in os.environ.items() if not key.startswith("QUEUETY_")},
             capture_output=True,

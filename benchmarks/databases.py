@@ -1,6 +1,7 @@
 """An empty database for each measurement."""
 
 import asyncio
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,7 +9,7 @@ from functools import cached_property
 
 import asyncpg
 
-from tests.support.postgres import ThrowawayPostgres
+from tests.support.postgres import HOST, ThrowawayPostgres, free_port
 
 
 class Databases(ExitStack):
@@ -19,6 +20,10 @@ class Databases(ExitStack):
         if backend == "sqlite":
             with tempfile.TemporaryDirectory(prefix="queuety-bench-") as folder:
                 yield f"sqlite:///{folder}/jobs.db"
+            return
+        if backend == "redis":
+            with _redis_server() as url:
+                yield url
             return
         self._ask("CREATE DATABASE bench")
         try:
@@ -43,3 +48,16 @@ class Databases(ExitStack):
                 await connection.close()
 
         return asyncio.run(ask(self._server.url))
+
+
+@contextmanager
+def _redis_server() -> Iterator[str]:
+    port = free_port()
+    command = ["redis-server", "--bind", HOST, "--port", str(port), "--save", ""]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            if not any("Ready to accept connections" in line for line in server.stdout or ()):
+                raise RuntimeError("redis-server did not start")
+            yield f"redis://{HOST}:{port}"
+        finally:
+            server.terminate()

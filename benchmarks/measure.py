@@ -9,7 +9,7 @@ import json
 import sys
 from contextlib import redirect_stdout
 
-from benchmarks.systems import SYSTEMS
+from benchmarks.systems import SYSTEMS, System
 from benchmarks.workloads import WORKLOADS, Figures, Trial
 
 
@@ -23,7 +23,7 @@ async def measure(system: str, workload: str, url: str, jobs: int | None) -> Fig
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.measure")
-    parser.add_argument("system", choices=SYSTEMS)
+    parser.add_argument("system", choices=[n for n in SYSTEMS if type(SYSTEMS[n]) is System])
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("url", help="an empty database")
     parser.add_argument("--jobs", type=int)

@@ -1,4 +1,4 @@
-"""How a workload learns that jobs have started. Calling `starts.record()` is every job's body."""
+"""How a workload learns that jobs have started. This is also every job's body."""
 
 import asyncio
 import itertools
@@ -22,6 +22,11 @@ class Starts:
         if next(self._counter) == self._expected:
             now = time.monotonic()
             self._reached.get_loop().call_soon_threadsafe(self._reached.set_result, now)
+
+    async def record_and_suspend(self) -> None:
+        """Real handlers await something. One that did not would favour an eager start."""
+        self.record()
+        await asyncio.sleep(0)
 
 
 starts = Starts()

@@ -167,7 +167,8 @@ class Workload:
 WORKLOADS = {
     "drain-10": Workload(partial(drain, concurrency=10), jobs=50_000),
     "drain-100": Workload(partial(drain, concurrency=100), jobs=50_000),
-    "drain-1000": Workload(partial(drain, concurrency=1000), jobs=50_000),
+    # Graphile Worker's advised settings hold this many: 24 that run, and a local queue of 500.
+    "drain-524": Workload(partial(drain, concurrency=524), jobs=50_000),
     "enqueue-batch": Workload(enqueue_batches),
     "enqueue-concurrent": Workload(partial(enqueue_singly, coroutines=100)),
     "enqueue-serial": Workload(partial(enqueue_singly, coroutines=1)),

@@ -12,7 +12,7 @@ POOL_SIZE = 10
 
 
 class Adapter(ABC):
-    """One system with one no-op job, whose body is `starts.record()`."""
+    """One system with one job, which only tells `starts` and suspends once."""
 
     def __init__(self, url: str) -> None:
         self.url = url

@@ -12,7 +12,7 @@ from benchmarks.starts import starts
 @oban.worker()
 class Noop:
     async def process(self, job: oban.Job) -> None:
-        starts.record()
+        await starts.record_and_suspend()
 
 
 class Oban(Adapter):

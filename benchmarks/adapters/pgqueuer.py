@@ -13,7 +13,7 @@ from benchmarks.starts import starts
 async def noop(job: Job) -> None:
     # The other systems decode the payload before they call the job.
     json.loads(job.payload or b"")
-    starts.record()
+    await starts.record_and_suspend()
 
 
 async def skip_reset(connection: asyncpg.Connection) -> None:

@@ -9,7 +9,7 @@ from benchmarks.starts import starts
 
 
 async def noop(user_id: int, email: str, subject: str) -> None:
-    starts.record()
+    await starts.record_and_suspend()
 
 
 class Procrastinate(Adapter):

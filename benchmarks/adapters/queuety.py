@@ -15,11 +15,11 @@ class Noop(Job):
     subject: str
 
     async def handle(self) -> None:
-        starts.record()
+        await starts.record_and_suspend()
 
 
 async def noop(payload: Payload) -> None:
-    starts.record()
+    await starts.record_and_suspend()
 
 
 class QueuetyAdapter(Adapter):

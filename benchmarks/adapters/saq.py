@@ -11,7 +11,7 @@ from benchmarks.starts import starts
 
 
 async def noop(context: object, *, user_id: int, email: str, subject: str) -> None:
-    starts.record()
+    await starts.record_and_suspend()
 
 
 class Saq(Adapter):

@@ -15,7 +15,7 @@ WORKERS = 200
 
 
 async def noop(user_id: int, email: str, subject: str) -> None:
-    starts.record()
+    await starts.record_and_suspend()
 
 
 class Taskito(Adapter):

@@ -19,6 +19,7 @@ from benchmarks.features import (
     processes,
     producers,
     scale,
+    steady,
     steps,
     wide,
 )
@@ -34,6 +35,7 @@ SCENARIOS: dict[str, Scenario] = {
     **isolation.SCENARIOS,
     **processes.SCENARIOS,
     **scale.SCENARIOS,
+    **steady.SCENARIOS,
     **wide.SCENARIOS,
     **links.SCENARIOS,
     **commands.SCENARIOS,

@@ -20,7 +20,7 @@ Variation = Callable[[Queuety, int], Awaitable[object]]
 
 class Recorded(Job):
     async def handle(self) -> None:
-        starts.record()
+        await starts.record_and_suspend()
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Flaky(Job):
     async def handle(self) -> None:
         if current_job().id % 5 == 0 and current_job().attempt == 1:
             raise ValueError("as planned")
-        starts.record()
+        await starts.record_and_suspend()
 
 
 class Doomed(Job):
@@ -163,7 +163,7 @@ VARIATIONS: dict[str, tuple[int, Variation]] = {
 
 
 async def record(payload: object) -> None:
-    starts.record()
+    await starts.record_and_suspend()
 
 
 async def variations(url: str) -> Figures:

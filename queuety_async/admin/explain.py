@@ -83,7 +83,7 @@ async def _own_reason(tx: Transaction, job: JobState, now: float, stuck: set[int
     if job.stage == Stage.UNSERVED and job.gate is not None and job.gate.startswith(UNFIT):
         return f"waits for a worker {read_unfit(job.gate)[1]}"
     if job.stage == Stage.UNRESOLVED:
-        return "waits for a worker to see whether its key has a twin or an earlier job"
+        return "waits for a worker to see whether its key has a duplicate or an earlier job"
     if job.stage == Stage.PARKED and job.gate is not None:
         gate, *_ = await tx.usage([job.gate]) or [Gate(job.gate)]
         kept = f", and room kept for job {gate.kept_for}" if gate.kept_for else ""
