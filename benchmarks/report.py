@@ -29,7 +29,10 @@ def _section(results: Results, backend: str) -> str:
     for row in ROWS:
         if any(series.workload == row.workload for series in measured):
             cells = [_cell(row, results.find(backend, row.workload, name)) for name in systems]
-            lines.append([row.label, *cells, *_verdict(results, backend, row, systems)])
+            line = [row.label, *cells]
+            for target in row.targets(backend):
+                lines.append([*line, *_verdict(results, backend, row, target, systems)])
+                line = [""] * len(line)
     return "\n".join([*_table(lines), "", *_footnotes(measured, systems)]).rstrip()
 
 
@@ -43,10 +46,9 @@ def _cell(row: Row, series: Series | None) -> str:
     return mark + (f"{value:,.0f}" if row.is_rate else f"{value:.2f} ms")
 
 
-def _verdict(results: Results, backend: str, row: Row, systems: list[str]) -> list[str]:
-    target = row.target(backend)
-    if target is None:
-        return ["-", "-", "-"]
+def _verdict(
+    results: Results, backend: str, row: Row, target: Target, systems: list[str]
+) -> list[str]:
     basis = f" own {target.own_workload}" if target.own_workload else f" {target.peer or ''}"
     wanted = f"{'>=' if row.is_rate else '<='} {target.ratio:g}x{basis}".rstrip()
     ours = [name for name in systems if SYSTEMS[name].is_ours]

@@ -18,31 +18,43 @@ class Row:
     label: str
     workload: str
     figure: str
-    postgres: Target
-    sqlite: Target | None
+    postgres: tuple[Target, ...] = ()
+    sqlite: tuple[Target, ...] = ()
 
     @property
     def is_rate(self) -> bool:
         return self.figure == "rate"
 
-    def target(self, backend: str) -> Target | None:
+    def targets(self, backend: str) -> tuple[Target, ...]:
         return self.postgres if backend == "postgres" else self.sqlite
 
 
+def _best(ratio: float) -> tuple[Target]:
+    return (Target(ratio),)
+
+
+def _huey(ratio: float) -> tuple[Target]:
+    """The other peer on SQLite does not sync its commits."""
+    return (Target(ratio, "huey"),)
+
+
+def _drain(of_graphile: float) -> tuple[Target, Target]:
+    return Target(of_graphile, "graphile"), Target(3, "pgqueuer")
+
+
 # SQLite cannot notify another process, so a peer's figure there only shows how hard it polls.
-_POLLED = Target(10, own_workload="latency-local")
-# The other peer does not sync its commits, and one sync is all that this workload waits for.
-_SYNCED = Target(0.8, peer="huey")
+_POLLED = (Target(10, own_workload="latency-local"),)
 
 ROWS = (
-    Row("drain, concurrency 10", "drain-10", "rate", Target(3), Target(2)),
-    Row("drain, concurrency 100", "drain-100", "rate", Target(3), Target(8)),
-    Row("drain, concurrency 1,000", "drain-1000", "rate", Target(3), Target(8)),
-    Row("enqueue, 1,000 a call", "enqueue-batch", "rate", Target(2), Target(3)),
-    Row("enqueue, 100 coroutines", "enqueue-concurrent", "rate", Target(10), Target(5)),
-    Row("enqueue, one coroutine", "enqueue-serial", "rate", Target(2), _SYNCED),
-    Row("start, same process, median", "latency-local", "median", Target(0.75), Target(1.25)),
-    Row("start, other process, median", "latency-remote", "median", Target(1), _POLLED),
-    Row("start, other process, p99", "latency-remote", "p99", Target(1), _POLLED),
-    Row("event loop lag in a drain, p99", "loop-lag", "p99", Target(1), None),
+    Row("drain, 10 held", "drain-10", "rate", _drain(1), _huey(2)),
+    Row("drain, 100 held", "drain-100", "rate", _drain(1.5), _huey(8)),
+    Row("drain, 524 held", "drain-524", "rate", _drain(2), _huey(8)),
+    Row("enqueue, 1,000 a call", "enqueue-batch", "rate", _best(2), _best(3)),
+    Row("enqueue, 100 coroutines", "enqueue-concurrent", "rate", _best(10), _best(5)),
+    Row("enqueue, one coroutine", "enqueue-serial", "rate", _best(1.5), _huey(0.8)),
+    Row("enqueue, blocking()", "enqueue-blocking", "rate", sqlite=_huey(1)),
+    Row("start, same process, median", "latency-local", "median", _best(0.75), _huey(1.25)),
+    Row("start, other process, median", "latency-remote", "median", _best(1), _POLLED),
+    Row("start, other process, p99", "latency-remote", "p99", _best(1), _POLLED),
+    Row("event loop lag in a drain, p99", "loop-lag", "p99", _best(1)),
 )

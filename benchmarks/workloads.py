@@ -70,6 +70,17 @@ async def enqueue_singly(trial: Trial, coroutines: int) -> Figures:
     return {"rate": await _calls_a_second(send, coroutines)}
 
 
+async def enqueue_blocking(trial: Trial) -> Figures:
+    def send_for(seconds: float) -> float:
+        began, calls = time.monotonic(), 0
+        while (now := time.monotonic()) < began + seconds:
+            trial.adapter.enqueue_blocking(payload(calls := calls + 1))
+        return calls / (now - began)
+
+    await asyncio.to_thread(send_for, WARM_UP_SECONDS)
+    return {"rate": await asyncio.to_thread(send_for, ENQUEUE_SECONDS)}
+
+
 async def latency_local(trial: Trial) -> Figures:
     latencies = []
     async with trial.adapter.worker(concurrency=100):
@@ -172,6 +183,7 @@ WORKLOADS = {
     "enqueue-batch": Workload(enqueue_batches),
     "enqueue-concurrent": Workload(partial(enqueue_singly, coroutines=100)),
     "enqueue-serial": Workload(partial(enqueue_singly, coroutines=1)),
+    "enqueue-blocking": Workload(enqueue_blocking, peers=("huey",)),
     "latency-local": Workload(latency_local, jobs=60),
     "latency-remote": Workload(latency_remote, jobs=200),
     "loop-lag": Workload(loop_lag, jobs=100_000, peers=("pgqueuer",)),

@@ -162,6 +162,9 @@ class PostgresStorage:
         self._wakeups.committed(topics, notified=notifies)
         return ids
 
+    def try_enqueue(self, jobs: Sequence[NewJob]) -> None:
+        return None  # asyncpg's connections need their event loop
+
     async def enqueue_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
         async def insert_all(transaction: Transaction) -> list[int]:
             ids: list[int] = []

@@ -22,6 +22,7 @@ BEGIN_WRITE = "begin immediate"
 LOCK_WAIT = 5.0
 _LOCK_RETRY = 0.001  # SQLite's own busy handler backs off to 100 ms and starves under contention
 _LONG_TRANSACTION = 0.02
+_CACHE_KIB = 16_000  # claims from many queues and priorities come back to the same pages
 
 
 class Connection(aiosqlite.Connection):
@@ -32,6 +33,7 @@ class Connection(aiosqlite.Connection):
         self.location = location
         self._database = database
         self._in_use = threading.Lock()
+        self._is_closing = False
         self._data_version = 0
         self._next_turn = 0.0
         self._checkpoints = Checkpoints(location) if location.path and has_wal_reset_bug() else None
@@ -42,6 +44,9 @@ class Connection(aiosqlite.Connection):
         self._thread = threading.Thread(target=serve, name="queuety-sqlite", daemon=True)
 
     async def close(self) -> None:
+        self._is_closing = True
+        if self._in_use.locked():
+            await self.call(lambda _: None)  # another thread may be writing on it
         await super().close()
         self._thread.join()  # it has only to return, and must be gone before any fork
 
@@ -50,6 +55,7 @@ class Connection(aiosqlite.Connection):
             database.execute("pragma journal_mode = wal")
             sync_fully(database)
             database.execute("pragma temp_store = memory")
+            database.execute(f"pragma cache_size = -{_CACHE_KIB}")
             database.execute(f"pragma journal_size_limit = {64 * 1024 * 1024}")
             if self._checkpoints is not None:
                 self._checkpoints.take_over(database)
@@ -61,20 +67,23 @@ class Connection(aiosqlite.Connection):
         return await on_its_thread(self, partial(self._persist, work, time.monotonic() + wait))
 
     async def transact[T](self, begin: str, work: Callable[[sqlite3.Connection], T]) -> T:
-        def transaction(database: sqlite3.Connection) -> T:
-            if (pause := self._next_turn - time.monotonic()) > 0:
-                time.sleep(pause)
-            if self._checkpoints is not None and begin == BEGIN_WRITE:
-                self._checkpoints.make_if_due(database)
-            database.execute(begin)
-            began = time.monotonic()
-            result = work(database)
-            database.commit()
-            if (now := time.monotonic()) - began > _LONG_TRANSACTION:
-                self._next_turn = now + 3 * _LOCK_RETRY  # or no other process would find a gap
-            return result
+        return await self.call(partial(self._transaction, begin, work))
 
-        return await self.call(transaction)
+    def try_writing_here[T](self, work: Callable[[sqlite3.Connection], T]) -> T | None:
+        """Run a transaction on the calling thread, unless the connection or the file is busy."""
+        if not self._in_use.acquire(blocking=False):
+            return None
+        try:
+            if self._is_closing:
+                return None
+            transaction = partial(self._transaction, BEGIN_WRITE, work)
+            return _rolled_back_unless_committed(transaction, self._database)
+        except sqlite3.DatabaseError as error:
+            if is_busy(error):
+                return None
+            raise translate(error, self.location) from None
+        finally:
+            self._in_use.release()
 
     def data_version(self) -> int:
         """For any thread. While a transaction is under way, the last answer stands."""
@@ -85,6 +94,21 @@ class Connection(aiosqlite.Connection):
             finally:
                 self._in_use.release()
         return self._data_version
+
+    def _transaction[T](
+        self, begin: str, work: Callable[[sqlite3.Connection], T], database: sqlite3.Connection
+    ) -> T:
+        if (pause := self._next_turn - time.monotonic()) > 0:
+            time.sleep(pause)
+        if self._checkpoints is not None and begin == BEGIN_WRITE:
+            self._checkpoints.make_if_due(database)
+        database.execute(begin)
+        began = time.monotonic()
+        result = work(database)
+        database.commit()
+        if (now := time.monotonic()) - began > _LONG_TRANSACTION:
+            self._next_turn = now + 3 * _LOCK_RETRY  # or no other process would find a gap
+        return result
 
     def _persist[T](
         self, work: Callable[[sqlite3.Connection], T], deadline: float, database: sqlite3.Connection

@@ -12,6 +12,7 @@ from queuety_async.storage.records import Tally
 from queuety_async.storage.toolkit import CLAIMS_BETWEEN_SWEEPS
 from queuety_sqlite.admit import admit
 from queuety_sqlite.fairness import ids_in_turns
+from queuety_sqlite.payloads import PAYLOAD
 from queuety_sqlite.records import Records
 from queuety_sqlite.session import Row, json_list
 
@@ -44,8 +45,8 @@ where value not in queuety_pauses
     ))
 order by key"""
 
-_CLAIMED = """
-select job.id, handler, queue, priority, payload, not gated and coalesce(expires_at > ?1, 1),
+_CLAIMED = f"""
+select job.id, handler, queue, priority, {PAYLOAD}, not gated and coalesce(expires_at > ?1, 1),
     attempts, due_at, ?1 - due_at, watched, crashes, snoozes, options, meta, gate, need,
     promoted_at > created_at, fair_key, created_at"""
 _PICK_LISTED = f"{_CLAIMED} from json_each(?2) cross join queuety_jobs as job on job.id = value"

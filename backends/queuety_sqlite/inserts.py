@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from operator import attrgetter
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from queuety_async.storage.jobs import NewJob
 from queuety_async.storage.toolkit import shared_columns, topics_of
+from queuety_sqlite.payloads import LARGEST_IN_ROW, delete_large, in_row, store_large
 from queuety_sqlite.records import Records
 from queuety_sqlite.session import json_list
 
@@ -58,7 +59,9 @@ class Inserts(Records):
     async def insert(self, jobs: Sequence[NewJob]) -> list[int]:
         if not jobs:
             return []
-        now = await self.now()
+        now, payloads = await self.now(), [job.payload for job in jobs]
+        if has_large := max(map(len, payloads)) > LARGEST_IN_ROW:
+            jobs = [replace(job, payload=in_row(job.payload)) for job in jobs]
         if (shared := shared_columns(jobs)) is not None:
             await self.session.fetch(_TALLY, jobs[0].queue, jobs[0].handler, len(jobs))
             await self._insert_alike((*shared, now, now), jobs)
@@ -69,7 +72,10 @@ class Inserts(Records):
         self.topics |= topics_of(jobs)
         self.may_restart = False  # or its own jobs would be behind at every run
         last = (await self.session.fetch("select last_insert_rowid()"))[0][0]
-        return list(range(last - len(jobs) + 1, last + 1))  # nobody else is writing
+        ids = list(range(last - len(jobs) + 1, last + 1))  # nobody else is writing
+        if has_large:
+            await store_large(self.session, zip(ids, payloads, strict=True))
+        return ids
 
     async def lock_keys(self, fingerprints: Collection[int] | None) -> None:
         pass  # a writer has the whole database locked
@@ -91,7 +97,9 @@ class Inserts(Records):
         return {fingerprint: job_id for fingerprint, job_id in rows if job_id is not None}
 
     async def amend(self, jobs: Sequence[tuple[int, str, float | None]]) -> None:
-        await self.session.each(_AMEND, jobs)
+        await self.session.each(_AMEND, [(id, in_row(payload), at) for id, payload, at in jobs])
+        await delete_large(self.session, json_list([job[0] for job in jobs]))
+        await store_large(self.session, {id: payload for id, payload, _ in jobs}.items())
 
     async def index_new_jobs(self) -> bool:
         """Add a batch of jobs to the index of twins. Return whether that was all of them."""

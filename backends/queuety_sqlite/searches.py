@@ -4,6 +4,7 @@ from itertools import starmap
 
 from queuety_async.storage.jobs import JobQuery, StoredJob
 from queuety_async.storage.toolkit import letters_of
+from queuety_sqlite.payloads import PAYLOAD
 from queuety_sqlite.records import Records
 from queuety_sqlite.session import json_list
 
@@ -23,7 +24,8 @@ _FILTERS = {
     "before": "id < {0}",
     "after": "id > {0}",
     # A payload is shown with spaces between its parts, and stored without.
-    "search": """(payload glob replace(replace({0}, '": ', '":'), ', "', ',"')
+    "search": f"({PAYLOAD} "
+    + """glob replace(replace({0}, '": ', '":'), ', "', ',"')
     or (attempts > 1 or status <> 'completed' and started_at is not null) and (
         select type || ': ' || message from queuety_failures where job_id = job.id
         order by at desc limit 1
@@ -38,7 +40,7 @@ class Searches(Records):
         live, history, arguments = _sources(query)
         payload, result = (
             column if query.cut_at is None else f"substr({column}, 1, {query.cut_at:d})"
-            for column in ("payload", "result")
+            for column in (PAYLOAD, "result")
         )
         stored = _STORED.format(payload)
         parts = [f"select {stored}, null, null, null {source}" for source in live]

@@ -124,6 +124,14 @@ class SqliteStorage:
     async def enqueue(self, jobs: Sequence[NewJob]) -> list[int]:
         return await self.write(lambda transaction: transaction.insert(jobs))
 
+    def try_enqueue(self, jobs: Sequence[NewJob]) -> list[int] | None:
+        writer = self._connections.get("writer")
+        insert = partial(_run, lambda transaction: transaction.insert(jobs))
+        if writer is None or (written := writer.try_writing_here(insert)) is None:
+            return None
+        self._wakeups.committed_elsewhere(written[1])
+        return written[0]
+
     async def enqueue_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
         return await self.enqueue([job for part in parts for job in part])  # holds the lock least
 
@@ -201,14 +209,8 @@ class SqliteStorage:
     async def _transact[T](
         self, role: str, begin: str, procedure: Callable[[SqliteTransaction], Awaitable[T]]
     ) -> T:
-        def run(database: sqlite3.Connection) -> tuple[T, set[str]]:
-            with closing(Session(database)) as session:
-                transaction = SqliteTransaction(session)
-                transaction.may_restart = True
-                return finish(procedure(transaction)), transaction.topics
-
         connection = self._connections.get(role) or await self._connection(role)
-        result, topics = await connection.transact(begin, run)
+        result, topics = await connection.transact(begin, partial(_run, procedure))
         self._wakeups.committed(topics)
         return result
 
@@ -243,6 +245,16 @@ class SqliteStorage:
                     raise
                 self._connections[role] = connection
             return self._connections[role]
+
+
+def _run[T](
+    procedure: Callable[[SqliteTransaction], Awaitable[T]], database: sqlite3.Connection
+) -> tuple[T, set[str]]:
+    """Return the procedure's answer, and the topics to announce once it is committed."""
+    with closing(Session(database)) as session:
+        transaction = SqliteTransaction(session)
+        transaction.may_restart = True
+        return finish(procedure(transaction)), transaction.topics
 
 
 def _schema_version(database: sqlite3.Connection) -> int:

@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 from queuety_async.storage.jobs import CHANGING_FIELDS, Ending, JobState
 from queuety_async.storage.protocol import WAIT
 from queuety_async.storage.records import IfLocked, Where
+from queuety_sqlite.payloads import delete_large
 from queuety_sqlite.records import Records, arguments, clause, columns
 from queuety_sqlite.session import json_list
 
@@ -42,6 +43,7 @@ select id, queue, handler, priority, fingerprint, created_at, started_at, parent
     attempts, crashes, options, meta, payload, ?2, 'ready', 1, 1,
     id <= (select indexed_until from queuety_state), fair_key, order_key
 from queuety_history where {_IDS}"""
+_ERASE = f"delete from queuety_history where {_IDS}"
 
 _DUE = f"""
 {_SELECT} indexed by queuety_jobs_scheduled
@@ -106,10 +108,11 @@ class Transitions(Records):
 
     async def restore(self, ids: Sequence[int]) -> None:
         await self.session.fetch(_RESTORE, json_list(ids), await self.now())
-        await self.erase(ids)
+        await self.session.fetch(_ERASE, json_list(ids))
 
     async def erase(self, ids: Sequence[int]) -> None:
-        await self.session.fetch(f"delete from queuety_history where {_IDS}", json_list(ids))
+        await self.session.fetch(_ERASE, json_list(ids))
+        await delete_large(self.session, json_list(ids))
 
     async def expire_charges(
         self, gates: Collection[str], now: float, limit: int

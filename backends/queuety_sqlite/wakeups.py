@@ -20,10 +20,17 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.04
 class Wakeups:
     def __init__(self) -> None:
         self._listeners = Listeners()
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._expecting_since = 0.0
 
     def committed(self, topics: Collection[str]) -> None:
         self._listeners.wake(topics)
+
+    def committed_elsewhere(self, topics: Collection[str]) -> None:
+        """`committed`, from another thread than the event loop's."""
+        if self._listeners and self._loop is not None:
+            with suppress(RuntimeError):  # the event loop has closed
+                self._loop.call_soon_threadsafe(self.committed, topics)
 
     def expect_more(self) -> None:
         """One job makes another likely. At other times, looking often would only burn power."""
@@ -35,6 +42,7 @@ class Wakeups:
     ) -> AsyncIterator[None]:
         writer = await open_writer()
         loop, stopped, ended = asyncio.get_running_loop(), threading.Event(), asyncio.Event()
+        self._loop = loop
 
         def watch() -> None:
             seen = None

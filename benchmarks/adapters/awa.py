@@ -1,3 +1,13 @@
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import awa
+
+from benchmarks.adapters.base import POOL_SIZE, Adapter, Payload
+from benchmarks.starts import starts
+
+
 @dataclass
 class Noop:
     user_id: int

@@ -32,6 +32,10 @@ class Adapter(ABC):
     async def enqueue(self, payload: Payload) -> None:
         """Return once the job is committed."""
 
+    def enqueue_blocking(self, payload: Payload) -> None:
+        """The same from sync code, on a thread. Only the workload `enqueue-blocking` needs it."""
+        raise NotImplementedError
+
     async def enqueue_many(self, payloads: list[Payload]) -> None:
         """Use the system's bulk call, if it has one."""
         await asyncio.gather(*map(self.enqueue, payloads))

@@ -29,6 +29,9 @@ class Huey(Adapter):
     async def enqueue(self, payload: Payload) -> None:
         self.task(**payload)
 
+    def enqueue_blocking(self, payload: Payload) -> None:
+        self.task(**payload)
+
     async def enqueue_many(self, payloads: list[Payload]) -> None:
         self.task.map([tuple(payload.values()) for payload in payloads])
 

@@ -41,6 +41,9 @@ class ClassStyle(QueuetyAdapter):
     async def enqueue(self, payload: Payload) -> None:
         await Noop.dispatch(**payload)
 
+    def enqueue_blocking(self, payload: Payload) -> None:
+        Noop.dispatch(**payload).blocking()
+
     async def enqueue_many(self, payloads: list[Payload]) -> None:
         await self.app.batch([Noop(**payload) for payload in payloads])
 
@@ -52,6 +55,9 @@ class HandlerStyle(QueuetyAdapter):
 
     async def enqueue(self, payload: Payload) -> None:
         await self.app.dispatch("noop", payload)
+
+    def enqueue_blocking(self, payload: Payload) -> None:
+        self.app.dispatch("noop", payload).blocking()
 
     async def enqueue_many(self, payloads: list[Payload]) -> None:
         await self.app.batch([{"handler": "noop", "payload": payload} for payload in payloads])

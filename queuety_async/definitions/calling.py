@@ -2,14 +2,14 @@
 
 import asyncio
 import inspect
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from contextvars import copy_context
+from functools import partial
 from typing import Any, Protocol
 
-import anyio
-
 from queuety_async.codec.annotations import signature
+from queuety_async.definitions.threads import THREADS
 from queuety_async.errors import InvalidJob
 
 #: Entered in its thread round each plain function. They are for state that a framework keeps
@@ -66,19 +66,17 @@ async def in_thread(
             if job is not None:
                 job.threads += 1
             return call_here(function, *arguments), None
-        except BaseException as error:  # SystemExit in a task of its own would end the loop
+        except BaseException as error:  # it is raised again on the event loop
             return None, error
         finally:
             if job is not None:
                 job.threads -= 1
 
-    # The worker's concurrency is the bound; anyio's shared 40 threads belong to the application.
-    limiter = anyio.CapacityLimiter(math.inf)
-    thread = asyncio.create_task(anyio.to_thread.run_sync(guarded, limiter=limiter))
+    ended = THREADS.submit(partial(copy_context().run, guarded))
     try:
-        result, error = await asyncio.shield(thread)
+        result, error = await asyncio.shield(ended)
     except asyncio.CancelledError:
-        await asyncio.wait([thread])
+        await asyncio.wait([ended])
         raise
     if error is not None:
         raise error

@@ -66,6 +66,7 @@ class PendingJob[Id = int, Of = Any](Dispatch[Id]):
     `Of` is the job's class, from which type checkers learn what a workflow's `run` gives.
     """
 
+    _is_single = True
     _skipped = False
 
     def __init__(self, request: JobRequest | None, runtime: Runtime | None = None) -> None:

@@ -26,6 +26,7 @@ class Dispatch[T](Deferred[T]):
     """A job, a batch or a chain."""
 
     connection: Any = None
+    _is_single = False  # then it awaits only its insert, and needs no event loop of its own
 
     def blocking(self) -> T:
         """In place of `await`, for sync code. With a sync connection, the app need not be open."""
@@ -34,7 +35,8 @@ class Dispatch[T](Deferred[T]):
         runtime = self.runtime = self.runtime or current_runtime(may_be_closed=is_sync)
         parent = _parent(runtime)
         connection = _connection(runtime, self.connection, parent)
-        if is_blocking(connection) or (parent and parent.store_in_worker):
+        is_direct = self._is_single and connection is None
+        if is_direct or is_blocking(connection) or (parent and parent.store_in_worker):
             check_may_block()
             return finish(self._once())
         return runtime.blocking(self._once)
@@ -107,9 +109,15 @@ def _store(
 ) -> Awaitable[list[int]]:
     if connection is not None or (parent and parent.store_in_worker):
         return _store_elsewhere(runtime, drafts, connection, parent)
-    if (database := runtime.databases.get(asyncio.get_running_loop())) is not None:
+    if (loop := asyncio._get_running_loop()) is None:
+        return _store_blocking(runtime, drafts)
+    if (database := runtime.databases.get(loop)) is not None:
         return database.inserts.store(drafts)
     return runtime.call(lambda database: database.inserts.store(drafts))
+
+
+async def _store_blocking(runtime: Runtime, drafts: list[Draft]) -> list[int]:
+    return runtime.store_blocking(drafts)
 
 
 async def _store_elsewhere(

@@ -37,6 +37,14 @@ class InsertBatcher:
             size += len(draft.job.payload)
         return (self._plain if plain else self._with_rules).submit(drafts, size)
 
+    def try_store(self, drafts: Sequence[Draft]) -> list[int] | None:
+        """Store them on the caller's thread, or return None. Callers that overlap share commits."""
+        if not (self._plain.is_idle and all(draft.is_bare_insert for draft in drafts)):
+            return None
+        if ids := self._storage.try_enqueue([draft.job for draft in drafts]):
+            self._count_commit()
+        return ids
+
     async def store_in_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
         self._count_commit()
         with suggesting_using():

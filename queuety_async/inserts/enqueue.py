@@ -13,7 +13,7 @@ from queuety_async.storage.records import Alias, LineTally, Link, WorkflowRow, a
 
 # The most that one statement carries.
 CHUNK_JOBS = 5000
-CHUNK_BYTES = 32 * 1024 * 1024
+CHUNK_BYTES = 4 * 1024 * 1024
 
 
 def chunks(drafts: Sequence[Draft]) -> Iterator[Sequence[Draft]]:

@@ -35,6 +35,10 @@ class SharedCommit[Item, Answer]:
         self._writing = False
         self._tasks: set[asyncio.Task[None]] = set()
 
+    @property
+    def is_idle(self) -> bool:
+        return not self._writing
+
     def submit(self, items: Sequence[Item], size: int = 0) -> asyncio.Future[list[Answer]]:
         """One answer for each item. The items are stored together or not at all."""
         future: asyncio.Future[list[Answer]] = self._loop.create_future()

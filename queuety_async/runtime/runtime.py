@@ -4,8 +4,8 @@ import asyncio
 import inspect
 import multiprocessing
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
@@ -22,6 +22,7 @@ from queuety_async.definitions.policy import Policy, Tries, resolve
 from queuety_async.definitions.registry import Registry
 from queuety_async.definitions.schedule import Schedule
 from queuety_async.errors import ConfigurationError, InvalidJob, InvalidState
+from queuety_async.inserts.draft import Draft
 from queuety_async.runtime.database import Database
 from queuety_async.runtime.portal import Portal
 from queuety_async.settings import Settings
@@ -174,14 +175,21 @@ class Runtime:
             answer.cancel()
 
     def blocking[T](self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        with self._blocked() as database:
+            return _run_on(database.loop, work())
+
+    def store_blocking(self, drafts: Sequence[Draft]) -> list[int]:
+        """Store drafts for sync code, with no trip to the event loop if the backend allows."""
+        with self._blocked() as database:
+            if database.loop.is_running() and (ids := database.inserts.try_store(drafts)):
+                return ids
+            return _run_on(database.loop, _store(database, drafts))
+
+    @contextmanager
+    def _blocked(self) -> Iterator[Database]:
         check_may_block()
         with self.portal.borrowed() if self.framework else nullcontext(), self.portal.calling():
-            loop = self.database.loop
-            there = asyncio.run_coroutine_threadsafe(work(), loop)
-            try:
-                return wait_for(there, lambda: _check_running(loop))
-            finally:
-                there.cancel()
+            yield self.database
 
     async def transact[T](
         self, connection: Any, procedure: Procedure[T], access: Access = Access.WRITES
@@ -255,6 +263,18 @@ class Runtime:
         self.follow_framework()
         other = next(filter(_usable, tuple(self.databases.values())), None)
         return self.make_storage(self.settings) if other is None else other.storage.sibling()
+
+
+def _run_on[T](loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    there = asyncio.run_coroutine_threadsafe(work, loop)
+    try:
+        return wait_for(there, lambda: _check_running(loop))
+    finally:
+        there.cancel()
+
+
+async def _store(database: Database, drafts: Sequence[Draft]) -> list[int]:
+    return await database.inserts.store(drafts)
 
 
 def _checked_resources(resources: Resources | None) -> Resources | None:

@@ -18,15 +18,17 @@ _FOLD_LIMIT = 20_000
 class Tallies:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
+        self._loop = asyncio.get_running_loop()
         self._commits = 0
         self._folding: asyncio.Task[None] | None = None
 
     def count_commit(self) -> None:
-        """A producer folds too, as there may be no worker to do it."""
+        """A producer folds too, as there may be no worker to do it. Any thread may call this."""
         self._commits += 1
-        if self._commits >= _COMMITS_BETWEEN_FOLDS and (not self._folding or self._folding.done()):
+        if self._commits >= _COMMITS_BETWEEN_FOLDS:
             self._commits = 0
-            self._folding = asyncio.create_task(self._fold_if_possible(), context=Context())
+            with suppress(RuntimeError):  # the event loop has closed
+                self._loop.call_soon_threadsafe(self._start_folding, context=Context())
 
     async def fold(self) -> None:
         while await self._storage.write(_fold, Turn.TALLIES):
@@ -35,6 +37,10 @@ class Tallies:
     async def drain(self) -> None:
         if self._folding is not None:
             await asyncio.wait([self._folding])
+
+    def _start_folding(self) -> None:
+        if self._folding is None or self._folding.done():
+            self._folding = asyncio.create_task(self._fold_if_possible())
 
     async def _fold_if_possible(self) -> None:
         with suppress(QueuetyError):

@@ -267,6 +267,12 @@ class Storage(Protocol):
     async def enqueue(self, jobs: Sequence[NewJob]) -> list[int]:
         """`Transaction.insert` as one commit."""
 
+    def try_enqueue(self, jobs: Sequence[NewJob]) -> list[int] | None:
+        """`enqueue` on the caller's thread, which has no event loop. None if it would have to wait.
+
+        A backend may always return None. Nothing has then been stored, and `enqueue` is called.
+        """
+
     async def enqueue_parts(self, parts: Iterable[Sequence[NewJob]]) -> list[int]:
         """`enqueue` for jobs that take time to make: one part may be stored while the next is made.
 

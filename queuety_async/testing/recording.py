@@ -47,6 +47,9 @@ class RecordingStorage:
     def sibling(self) -> RecordingStorage:
         return RecordingStorage(self._storage.sibling(), self._recording)
 
+    def try_enqueue(self, jobs: object) -> None:
+        return None  # so that they come to `enqueue`, which records them
+
     async def read[T](self, procedure: Procedure[T]) -> T:
         await self._undo_rollbacks()
         return await self._storage.read(procedure)

@@ -26,6 +26,7 @@ Done = list[tuple[Attempt, Completed]]
 BATCH_BYTES = 8 * 1024 * 1024
 _MIN_BATCH = 20  # an exchange costs about as much as this many jobs, so fewer are not split
 _MAX_BATCH = 500
+_BEGUN_AT_ONCE = 50
 _BOOKMARK_LIFE = 0.1  # how long an older job that became ready elsewhere can be passed over
 _AVOID_FOR = 1.0
 
@@ -157,7 +158,25 @@ class Fetcher(Service):
             self._routes.review_gates(answer.to_review)
         self._after_completing(done, answer.refused)
         self._after_starting(starting, answer.started)
+        attempts = self._routes.claimed(answer.claimed, claim)
         self._after_claiming(claim, answer.claimed)
+        await self._begin(attempts)
+
+    async def _begin(self, attempts: list[Attempt]) -> None:
+        """A large claim is begun in parts, with a turn of the event loop after each.
+
+        So the application's own tasks are not kept waiting, and brief jobs end before enough of
+        them pile up to set off the garbage collector.
+        """
+        if len(attempts) <= _BEGUN_AT_ONCE:
+            return self._routes.begin(attempts)
+        remaining = iter(attempts)
+        try:
+            for part in itertools.batched(remaining, _BEGUN_AT_ONCE, strict=False):
+                self._routes.begin(part)
+                await asyncio.sleep(0)
+        finally:
+            self._routes.begin(remaining)
 
     def _take_done(self) -> Done:
         # An exchange is fenced by the worker's id alone, which is new after a lost lease.
@@ -244,7 +263,6 @@ class Fetcher(Service):
 
     def _after_claiming(self, claim: Claim, jobs: Sequence[ClaimedJob]) -> None:
         self.claimed += len(jobs)
-        self._routes.claimed(jobs, claim)
         if jobs and (len(jobs) == claim.limit or _payload_bytes(jobs) >= claim.max_bytes):
             if self._bookmark_expires:
                 self._bookmark = _bookmark_after(jobs)

@@ -39,7 +39,10 @@ class Routes(Protocol):
     def crashed(self, attempt: Attempt, cause: str) -> None:
         """It was cancelled because a task is ending the process."""
 
-    def claimed(self, rows: Sequence[ClaimedJob], claim: Claim) -> None: ...
+    def claimed(self, rows: Sequence[ClaimedJob], claim: Claim) -> list[Attempt]:
+        """Give each job a slot. It must then be passed to `begin`."""
+
+    def begin(self, attempts: Iterable[Attempt]) -> None: ...
 
     def admitted(self, attempt: Attempt) -> None: ...
 

@@ -163,13 +163,16 @@ class Services:
         self.slots.abandon(attempt)
         self.member.note_crash(cause)
 
-    def claimed(self, rows: Sequence[ClaimedJob], claim: Claim) -> None:
-        """Run the jobs that the claim has started, and ask to start those that it has reserved."""
+    def claimed(self, rows: Sequence[ClaimedJob], claim: Claim) -> list[Attempt]:
         runtime, worker_id, token, state = self.runtime, claim.worker_id, claim.token, self._state
         attempts = [Attempt(runtime, row, worker_id, token, state) for row in rows]
         self.slots.hold(attempts)
         if any([row.crashes for row in rows]):
             attempts.sort(key=lambda attempt: attempt.row.crashes < ISOLATED_CRASHES)
+        return attempts
+
+    def begin(self, attempts: Iterable[Attempt]) -> None:
+        """Run the jobs that their claim has started, and ask to start those that it reserved."""
         for attempt in attempts:
             if attempt.row.started:
                 self.admitted(attempt)

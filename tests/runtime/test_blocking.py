@@ -6,7 +6,7 @@ import pytest
 from fastapi import FastAPI
 
 from queuety_async import InvalidState, JobNotFound, current_job
-from tests.support.queues import counts
+from tests.support.queues import PATIENCE, counts, eventually
 from tests.support.scripts import run_script
 
 
@@ -132,3 +132,23 @@ def test_an_app_on_a_loop_that_is_not_running_raises_with_the_cure(database, sty
             asyncio.run(app.dispatch("work"))
         assert fixture.run(counts(app)) == {"pending": 1}
         fixture.run(app.__aexit__())
+
+
+async def test_a_blocking_dispatch_wakes_a_worker_of_its_process(database):
+    app = database.app(poll_interval=600)
+    app.register("work", lambda payload: payload["n"])
+    async with app.worker():
+        for n in range(5):
+            job_id = await asyncio.to_thread(app.dispatch("work", {"n": n}).blocking)
+            assert await app.result(job_id, timeout=PATIENCE) == n
+
+
+async def test_a_blocking_dispatch_waits_for_another_writer_s_lock(sqlite_database):
+    async with sqlite_database.app() as app:
+        other = await sqlite_database.connect()
+        await other.execute("begin immediate")
+        sending = asyncio.create_task(asyncio.to_thread(app.dispatch("work").blocking))
+        await eventually(lambda: not app._runtime.database.inserts._plain.is_idle)
+        await other.rollback()
+        await other.close()
+        assert (await app.get(await sending)).status == "pending"

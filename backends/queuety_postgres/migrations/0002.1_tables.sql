@@ -57,6 +57,13 @@ create index aliases_by_job on queuety.aliases (job_id);
 
 alter table queuety.jobs add column holds text, drop column unique_until;
 
+-- Large payloads are compressed, and the default method is several times slower than LZ4.
+do $$ begin
+    execute 'alter table queuety.jobs alter column payload set compression lz4';
+    execute 'alter table queuety.history alter column payload set compression lz4';
+exception when feature_not_supported or syntax_error then  -- built without it, or older than 14
+end $$;
+
 update queuety.jobs set holds = held.units from (
     select job_id, json_object_agg(gate, units)::text as units from queuety.holds
     where job_id is not null group by job_id

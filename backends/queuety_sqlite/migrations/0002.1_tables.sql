@@ -51,6 +51,9 @@ create table queuety_line_tallies (
 -- What each exchange claimed. An index on the jobs themselves would slow every claim.
 create table queuety_claims (worker_id integer not null, job_ids text not null);
 
+-- Large payloads, which outlast their jobs' moves to history and back.
+create table queuety_payloads (job_id integer primary key, text text not null);
+
 create table queuety_aliases (id integer primary key, job_id integer not null);
 create index queuety_aliases_by_job on queuety_aliases (job_id);
 
