@@ -133,8 +133,7 @@ class Fetcher(Service):
             admissions = admissions_for([a for a, _ in done if a.policy.holds], starting)
             began = time.monotonic()
             answer = await self._database.storage.exchange(completed, claim, admissions)
-            if claim.avoid and len(answer.claimed) < claim.limit:
-                self._no_claim_before = began + min(5 * (time.monotonic() - began), 1)
+            self._pace(claim, len(answer.claimed), began)
         except Contended:
             # Nothing was written. The completer will find the job that needs the lock.
             answer, claim.limit = Exchanged(list(completed), ()), 0
@@ -177,6 +176,15 @@ class Fetcher(Service):
                 await asyncio.sleep(0)
         finally:
             self._routes.begin(remaining)
+
+    def _pace(self, claim: Claim, claimed: int, began: float) -> None:
+        """Make the claims that have to read past many rows less often, the slower they are."""
+        took = time.monotonic() - began
+        if claim.avoid and claimed < claim.limit:
+            self._no_claim_before = began + min(5 * took, 1)
+        # Under an old snapshot, one with no bookmark reads every job that has ended since.
+        if claim.limit and claim.bookmark is None and self._bookmark_expires:
+            self._bookmark_expires = max(self._bookmark_expires, began + min(10 * took, 2))
 
     def _take_done(self) -> Done:
         # An exchange is fenced by the worker's id alone, which is new after a lost lease.

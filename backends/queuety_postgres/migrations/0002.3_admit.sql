@@ -14,6 +14,7 @@ as $$
 declare
     moment float8;
     present bigint[];
+    gate_rows tid[];
 begin
     started := array(
         select id from queuety.jobs
@@ -21,10 +22,25 @@ begin
             and (expires_at is null or expires_at > (select now from queuety.clock))
         for no key update skip locked
     );
-    if cardinality(names) > 0 then
-        insert into queuety.gates (name) select unnest(names)
-        on conflict (name) do update set used = 0 where false;
-    end if;
+    -- While an old snapshot is open, a gate's index entries pile up, with the live one last. So they
+    -- are read backwards, which takes a range where an equality would do, and then only by address.
+    while cardinality(names) > coalesce(cardinality(gate_rows), 0) loop
+        if exists (
+            select from unnest(names) as wanted where (
+                select true from queuety.gates where name between wanted and wanted
+                order by name desc limit 1
+            ) is null
+        ) then
+            insert into queuety.gates (name) select unnest(names)
+            on conflict (name) do update set used = 0 where false;
+        end if;
+        gate_rows := array(
+            select gate.ctid from unnest(names) as wanted, lateral (
+                select ctid from queuety.gates where name between wanted and wanted
+                order by name desc limit 1 for no key update
+            ) as gate
+        );
+    end loop;
     select now into moment from queuety.clock;
 
     if cardinality(names) > 0 then
@@ -38,7 +54,7 @@ begin
                 select used + sum(units)::bigint + (max(units) = 0)::integer
                         > least(limits[i], override)
                     or has_line = 1 and newcomers[i] or has_lapsed = 1
-                from queuety.gates where name = names[i]
+                from queuety.gates where ctid = gate_rows[i]
             )
         ), refused as materialized (
             select array(
@@ -52,21 +68,16 @@ begin
             select names[i], change, moment + windows[i] from changes
             where change > 0 and windows[i] is not null
         ), changed as (
-            -- Every row is there, so this is an update that leaves the planner no join to choose.
-            insert into queuety.gates as gate (name, used, capacity, has_line, frees_at, review_at)
-            select names[i], change, case when starts then limits[i] else 0 end,
-                (starts and bring_lines[i])::integer,
-                case when change > 0 then moment + windows[i] end,
-                case when releases or starts and bring_lines[i] then moment + 1 end
-            from changes where change <> 0 or releases or bring_lines[i]
-            on conflict (name) do update set
-                used = gate.used + excluded.used,
-                capacity = coalesce(nullif(excluded.capacity, 0), gate.capacity),
-                has_line = gate.has_line | excluded.has_line,
-                frees_at = least(gate.frees_at, excluded.frees_at),
-                review_at = least(gate.review_at, case
-                    when gate.has_line | excluded.has_line = 1 then excluded.review_at
+            update queuety.gates set
+                used = used + change,
+                capacity = case when starts then limits[i] else capacity end,
+                has_line = has_line | (starts and bring_lines[i])::integer,
+                frees_at = least(frees_at, case when change > 0 then moment + windows[i] end),
+                review_at = least(review_at, case
+                    when releases and has_line = 1 or starts and bring_lines[i] then moment + 1
                 end)
+            from changes
+            where gates.ctid = gate_rows[i] and (change <> 0 or releases or bring_lines[i])
             returning name, has_line, review_at
         )
         select array(select job from unnest(started) as job where job <> all(jobs)),

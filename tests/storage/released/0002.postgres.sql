@@ -39,6 +39,7 @@ CREATE FUNCTION released_sample.admit(worker bigint, archived bigint[], start_id
 declare
     moment float8;
     present bigint[];
+    gate_rows tid[];
 begin
     started := array(
         select id from "released_sample".jobs
@@ -46,10 +47,25 @@ begin
             and (expires_at is null or expires_at > (select now from "released_sample".clock))
         for no key update skip locked
     );
-    if cardinality(names) > 0 then
-        insert into "released_sample".gates (name) select unnest(names)
-        on conflict (name) do update set used = 0 where false;
-    end if;
+    -- While an old snapshot is open, a gate's index entries pile up, with the live one last. So they
+    -- are read backwards, which takes a range where an equality would do, and then only by address.
+    while cardinality(names) > coalesce(cardinality(gate_rows), 0) loop
+        if exists (
+            select from unnest(names) as wanted where (
+                select true from "released_sample".gates where name between wanted and wanted
+                order by name desc limit 1
+            ) is null
+        ) then
+            insert into "released_sample".gates (name) select unnest(names)
+            on conflict (name) do update set used = 0 where false;
+        end if;
+        gate_rows := array(
+            select gate.ctid from unnest(names) as wanted, lateral (
+                select ctid from "released_sample".gates where name between wanted and wanted
+                order by name desc limit 1 for no key update
+            ) as gate
+        );
+    end loop;
     select now into moment from "released_sample".clock;
 
     if cardinality(names) > 0 then
@@ -63,7 +79,7 @@ begin
                 select used + sum(units)::bigint + (max(units) = 0)::integer
                         > least(limits[i], override)
                     or has_line = 1 and newcomers[i] or has_lapsed = 1
-                from "released_sample".gates where name = names[i]
+                from "released_sample".gates where ctid = gate_rows[i]
             )
         ), refused as materialized (
             select array(
@@ -77,21 +93,16 @@ begin
             select names[i], change, moment + windows[i] from changes
             where change > 0 and windows[i] is not null
         ), changed as (
-            -- Every row is there, so this is an update that leaves the planner no join to choose.
-            insert into "released_sample".gates as gate (name, used, capacity, has_line, frees_at, review_at)
-            select names[i], change, case when starts then limits[i] else 0 end,
-                (starts and bring_lines[i])::integer,
-                case when change > 0 then moment + windows[i] end,
-                case when releases or starts and bring_lines[i] then moment + 1 end
-            from changes where change <> 0 or releases or bring_lines[i]
-            on conflict (name) do update set
-                used = gate.used + excluded.used,
-                capacity = coalesce(nullif(excluded.capacity, 0), gate.capacity),
-                has_line = gate.has_line | excluded.has_line,
-                frees_at = least(gate.frees_at, excluded.frees_at),
-                review_at = least(gate.review_at, case
-                    when gate.has_line | excluded.has_line = 1 then excluded.review_at
+            update "released_sample".gates set
+                used = used + change,
+                capacity = case when starts then limits[i] else capacity end,
+                has_line = has_line | (starts and bring_lines[i])::integer,
+                frees_at = least(frees_at, case when change > 0 then moment + windows[i] end),
+                review_at = least(review_at, case
+                    when releases and has_line = 1 or starts and bring_lines[i] then moment + 1
                 end)
+            from changes
+            where gates.ctid = gate_rows[i] and (change <> 0 or releases or bring_lines[i])
             returning name, has_line, review_at
         )
         select array(select job from unnest(started) as job where job <> all(jobs)),
@@ -871,14 +882,14 @@ CREATE TABLE released_sample.workflows (
     asked_in double precision
 );
 
-INSERT INTO released_sample.claims VALUES (2533981686713172, '{1,2,3}');
-INSERT INTO released_sample.claims VALUES (2533981686713172, '{4}');
-INSERT INTO released_sample.claims VALUES (2533981686713172, '{3}');
+INSERT INTO released_sample.claims VALUES (4134565372746140, '{1,2,3}');
+INSERT INTO released_sample.claims VALUES (4134565372746140, '{4}');
+INSERT INTO released_sample.claims VALUES (4134565372746140, '{3}');
 INSERT INTO released_sample.claims VALUES (1, '{6}');
 
-INSERT INTO released_sample.clock_shift VALUES (419580.5878829956);
+INSERT INTO released_sample.clock_shift VALUES (419229.60488796234);
 
-INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.199491, 'Bury', 'negative', 'Traceback (most recent call last):
+INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.1978939, 'Bury', 'negative', 'Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 92, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -887,33 +898,33 @@ INSERT INTO released_sample.failures VALUES (2, 1, 1, 1800000000.199491, 'Bury',
 queuety_async.definitions.control.Bury: negative
 ');
 
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.0828761940010736,"buckets":{"-18":2,"-32":1}},"wait":{"seconds":0.2307569980621338,"buckets":{"-12":2,"-26":1}}}');
-INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.04784141300115152,"buckets":{"-17":1,"-33":1}},"wait":{"seconds":0.11970114707946777,"buckets":{"-12":1,"-26":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.0828761940010736,"buckets":{"-18":2,"-32":1}},"wait":{"seconds":0.2307569980621338,"buckets":{"-12":2,"-26":1}}}');
-INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.04784141300115152,"buckets":{"-17":1,"-33":1}},"wait":{"seconds":0.11970114707946777,"buckets":{"-12":1,"-26":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.05370137699901534,"buckets":{"-17":1,"-32":1}},"wait":{"seconds":0.12607026100158691,"buckets":{"-13":1,"-21":1}}}');
+INSERT INTO released_sample.figures VALUES (0, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.08705153599839832,"buckets":{"-18":2,"-33":1}},"wait":{"seconds":0.2144792079925537,"buckets":{"-13":2,"-26":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.approval', '{"outcomes":{"deferred":2},"run":{"seconds":0.05370137699901534,"buckets":{"-17":1,"-32":1}},"wait":{"seconds":0.12607026100158691,"buckets":{"-13":1,"-21":1}}}');
+INSERT INTO released_sample.figures VALUES (30000000, 'default', 'sample.echo', '{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.08705153599839832,"buckets":{"-18":2,"-33":1}},"wait":{"seconds":0.2144792079925537,"buckets":{"-13":2,"-26":1}}}');
 
-INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.034288, 1800000000.034288, 1800000000.144264, 1800000000.190909, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.034288, 1800000000.034288, 1800000000.144264, 1800000000.23585, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
-INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.224638, 1800000000.224638, 1800000000.2354429, 1800000000.248204, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
-INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.28486, 1800000000.28486, NULL, 1800000000.28926, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (1, 5555141556687348574, 1800000000.0400178, 1800000000.0400178, 1800000000.142493, 1800000000.193376, NULL, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":1}', NULL, '{"tenant":"a"}', '1', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (2, -94136723445498609, 1800000000.0400178, 1800000000.0400178, 1800000000.142493, 1800000000.2050369, NULL, 3, 1, 0, 0, 'buried', 'default', 'sample.echo', '{"n":-1}', NULL, NULL, NULL, 'Bury: negative', NULL, NULL);
+INSERT INTO released_sample.history VALUES (4, 8967786568999575745, 1800000000.225048, 1800000000.225048, 1800000000.234577, 1800000000.261124, 3, 3, 1, 0, 0, 'completed', 'default', 'sample.echo', '{"n":2}', '{"budgets":[3],"step":true,"estimate":1}', NULL, '2', NULL, NULL, NULL);
+INSERT INTO released_sample.history VALUES (5, 5684551686621856732, 1800000000.2985299, 1800000000.2985299, NULL, 1800000000.30386, NULL, 3, 0, 0, 0, 'cancelled', 'default', 'sample.echo', '{"n":3}', NULL, NULL, NULL, NULL, NULL, NULL);
 
-INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.034288, 1800000000.241112, 1800000000.250837, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.2910979, 1800000000.2910979, 1800000000.294346, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.298813, 1800000000.298813, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.30028, 1800000600.30028, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.305406, 1800000000.305406, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.307824, 1800000000.307824, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.307824, 1800000000.307824, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.311449, 1800000000.311449, NULL, 1800000000.311449, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.311449, 1800000000.311449, NULL, 1800000000.311449, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.311449, 1800000000.311449, NULL, 1800000000.311449, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (3, 8121509651114817868, 1800000000.0400178, 1800000000.240696, 1800000000.264291, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'waiting', 'default', 'sample.approval', NULL, NULL, '{}', '{"workflow":true}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (6, -2958609536954474357, 1800000000.30593, 1800000000.30593, 1800000000.309654, NULL, 1, 1, NULL, 3, 1, 0, 0, 0, 0, false, false, 'processing', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":4}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (7, -91467375804684371, 1800000000.314569, 1800000000.314569, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'paused', 'sample.echo', NULL, NULL, '{"n":5}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (8, 6080509980339411058, 1800000000.316527, 1800000600.316527, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'scheduled', 'default', 'sample.echo', NULL, NULL, '{"n":6}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (9, 658340353960246747, 1800000000.325204, 1800000000.325204, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, false, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":7}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (10, 2378001732894216041, 1800000000.334837, 1800000000.334837, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, false, true, 'pending', 'ready', 'default', 'sample.echo', NULL, NULL, '{"n":8}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (11, -4380713898499808372, 1800000000.334837, 1800000000.334837, NULL, NULL, NULL, NULL, NULL, 3, 0, 0, 0, 1, 0, false, false, 'pending', 'waiting', 'default', 'sample.echo', NULL, NULL, '{"n":9}', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (12, -8140146980310583031, 1800000000.3399749, 1800000000.3399749, NULL, 1800000000.3399749, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'ready', 'default', 'sample.echo', 'group:one', '1/1', '{"n":10}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (13, 1269149733558839995, 1800000000.3399749, 1800000000.3399749, NULL, 1800000000.3399749, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":11}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO released_sample.jobs VALUES (14, -1361701786538903787, 1800000000.3399749, 1800000000.3399749, NULL, 1800000000.3399749, NULL, NULL, NULL, 3, 0, 0, 0, 0, 0, true, false, 'pending', 'parked', 'default', 'sample.echo', 'group:one', '1/1', '{"n":12}', '{"concurrency_group":"one","concurrency_limit":1}', NULL, NULL, NULL, NULL, NULL);
 
 INSERT INTO released_sample.line_tallies VALUES ('group:one', 2, 1);
 
 INSERT INTO released_sample.links VALUES (11, 10, 0);
 
-INSERT INTO released_sample.migrations VALUES (1, '2027-01-10 11:26:59.225726+00', NULL);
-INSERT INTO released_sample.migrations VALUES (2, '2027-01-10 11:26:59.225726+00', 2);
+INSERT INTO released_sample.migrations VALUES (1, '2027-01-10 11:32:50.188551+00', NULL);
+INSERT INTO released_sample.migrations VALUES (2, '2027-01-10 11:32:50.188551+00', 2);
 
 INSERT INTO released_sample.pauses VALUES ('paused');
 
@@ -921,17 +932,13 @@ INSERT INTO released_sample.progress VALUES (1, 1, 1, NULL);
 INSERT INTO released_sample.progress VALUES (2, 1, 1, NULL);
 INSERT INTO released_sample.progress VALUES (4, 1, 1, NULL);
 
-INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL, NULL, 0, 1800000000.197812);
-INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 1800000000.255231);
+INSERT INTO released_sample.steps VALUES (3, 0, 0, 'run', 'sample.echo', 8967786568999575745, 4, NULL, 'completed', '2', NULL, NULL, 0, 1800000000.2022378);
+INSERT INTO released_sample.steps VALUES (3, 1, 0, 'signal', 'approve', 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, 1800000000.269729);
 
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -2, 2, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, 0, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 2, 0, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 0, 1, 0, 0, 0);
+INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, 0, 1, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 1, 0, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', 1, -1, 0, 0, 0);
-INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 0, 1, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', -1, 1, 0, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 0, -1, 1, 0, 0);
 INSERT INTO released_sample.tallies VALUES ('default', 'sample.approval', -1, 1, 0, 0, 0);
@@ -948,7 +955,7 @@ INSERT INTO released_sample.tallies VALUES ('default', 'sample.echo', 3, 0, 0, 0
 
 INSERT INTO released_sample.workers VALUES (1, 0, 'gone', 1, 0, 0, 1800000030, '{}', 2, NULL);
 
-INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0, NULL, 1800000000.250837);
+INSERT INTO released_sample.workflows VALUES (3, 5, 1, 2, 0, NULL, 0, NULL, 1800000000.264291);
 
 SELECT pg_catalog.setval('released_sample.jobs_id_seq', 14, true);
 

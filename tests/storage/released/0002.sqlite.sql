@@ -12,9 +12,9 @@ CREATE TABLE queuety_charges (
     expires_at real not null
 );
 CREATE TABLE queuety_claims (worker_id integer not null, job_ids text not null);
-INSERT INTO "queuety_claims" VALUES(466753036901143,'[1,2,3]');
-INSERT INTO "queuety_claims" VALUES(466753036901143,'[4]');
-INSERT INTO "queuety_claims" VALUES(466753036901143,'[3]');
+INSERT INTO "queuety_claims" VALUES(4327830811524164,'[1,2,3]');
+INSERT INTO "queuety_claims" VALUES(4327830811524164,'[4]');
+INSERT INTO "queuety_claims" VALUES(4327830811524164,'[3]');
 INSERT INTO "queuety_claims" VALUES(1,'[6]');
 CREATE TABLE queuety_deaths (
     worker_id integer primary key,
@@ -34,7 +34,7 @@ CREATE TABLE queuety_failures (
     traceback text not null,
     primary key (job_id, slot)
 );
-INSERT INTO "queuety_failures" VALUES(2,1,1,1800000000.0726445,'Bury','negative','Traceback (most recent call last):
+INSERT INTO "queuety_failures" VALUES(2,1,1,1800000000.1102696,'Bury','negative','Traceback (most recent call last):
   File "queuety_async/worker/runner.py", line 92, in _run
     value = await definition.handle(attempt)
             ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^
@@ -55,10 +55,10 @@ CREATE TABLE queuety_figures (
     data text not null,
     primary key (minute, queue, handler)
 );
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.03299585599961574,"buckets":{"-30":1,"-21":1,"-33":1}},"wait":{"seconds":0.08824777603149414,"buckets":{"-19":2,"-24":1}}}');
-INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0031151340026553953,"buckets":{"-36":1,"-38":1}},"wait":{"seconds":0.039227962493896484,"buckets":{"-19":1,"-35":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.03299585599961574,"buckets":{"-30":1,"-21":1,"-33":1}},"wait":{"seconds":0.08824777603149414,"buckets":{"-19":2,"-24":1}}}');
-INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.0031151340026553953,"buckets":{"-36":1,"-38":1}},"wait":{"seconds":0.039227962493896484,"buckets":{"-19":1,"-35":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.0482218279994413,"buckets":{"-29":1,"-18":1,"-30":1}},"wait":{"seconds":0.10620260238647461,"buckets":{"-17":2,"-32":1}}}');
+INSERT INTO "queuety_figures" VALUES(0,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004622791000656434,"buckets":{"-34":1,"-35":1}},"wait":{"seconds":0.054139137268066406,"buckets":{"-17":1,"-33":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.echo','{"outcomes":{"completed":2,"buried":1},"run":{"seconds":0.0482218279994413,"buckets":{"-29":1,"-18":1,"-30":1}},"wait":{"seconds":0.10620260238647461,"buckets":{"-17":2,"-32":1}}}');
+INSERT INTO "queuety_figures" VALUES(30000000,'default','sample.approval','{"outcomes":{"deferred":2},"run":{"seconds":0.004622791000656434,"buckets":{"-34":1,"-35":1}},"wait":{"seconds":0.054139137268066406,"buckets":{"-17":1,"-33":1}}}');
 CREATE TABLE queuety_gates (
     name text not null primary key,
     used integer not null default 0,
@@ -94,10 +94,10 @@ CREATE TABLE queuety_history (
     result text,
     payload text not null
 , fair_key text, order_key text);
-INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1800000000.0039425,1800000000.0039425,1800000000.0416498,1800000000.0694332,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}',NULL,NULL);
-INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1800000000.0039425,1800000000.0039425,1800000000.0416498,1800000000.0729251,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}',NULL,NULL);
-INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1800000000.0555253,1800000000.0555253,1800000000.0698397,1800000000.0760424,3,3,1,0,NULL,'{"budgets":[3],"step":true,"estimate":1}',NULL,'2','{"n":2}',NULL,NULL);
-INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1800000000.0881429,1800000000.0881429,NULL,1800000000.0893831,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(1,'completed','default','sample.echo',0,5555141556687348574,1800000000.0048051,1800000000.0048051,1800000000.0581577,1800000000.1058774,NULL,3,1,0,NULL,NULL,'{"tenant":"a"}','1','{"n":1}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(2,'buried','default','sample.echo',0,-94136723445498609,1800000000.0048051,1800000000.0048051,1800000000.0581577,1800000000.1108534,NULL,3,1,0,'Bury: negative',NULL,NULL,NULL,'{"n":-1}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(4,'completed','default','sample.echo',0,8967786568999575745,1800000000.1027687,1800000000.1027687,1800000000.1064489,1800000000.1154749,3,3,1,0,NULL,'{"budgets":[3],"step":true,"estimate":1}',NULL,'2','{"n":2}',NULL,NULL);
+INSERT INTO "queuety_history" VALUES(5,'cancelled','default','sample.echo',0,5684551686621856732,1800000000.1320705,1800000000.1320705,NULL,1800000000.1340389,NULL,3,0,0,NULL,NULL,NULL,NULL,'{"n":3}',NULL,NULL);
 CREATE TABLE queuety_jobs (
     id integer primary key autoincrement,
     status text not null default 'pending',
@@ -127,16 +127,16 @@ CREATE TABLE queuety_jobs (
     meta text,
     payload text not null
 , holds text, fair_key text, order_key text, expires_at real);
-INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1800000000.0039425,1800000000.0753086,1800000000.0779526,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.0902484,1800000000.0902484,1800000000.091733,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1800000000.0929992,1800000000.0929992,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1800000000.093765,1800000600.093765,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1800000000.0948162,1800000000.0948162,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1800000000.0958347,1800000000.0958347,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1800000000.0958347,1800000000.0958347,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1800000000.096947,1800000000.096947,NULL,1800000000.096947,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1800000000.096947,1800000000.096947,NULL,1800000000.096947,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL,NULL,NULL,NULL);
-INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1800000000.096947,1800000000.096947,NULL,1800000000.096947,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(3,'pending','waiting','default','sample.approval',0,NULL,NULL,8121509651114817868,1,1800000000.0048051,1800000000.1142149,1800000000.1175656,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,'{"workflow":true}',NULL,'{}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(6,'processing','ready','default','sample.echo',0,1,1,-2958609536954474357,1,1800000000.1353023,1800000000.1353023,1800000000.1376307,NULL,NULL,3,1,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":4}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(7,'pending','ready','paused','sample.echo',0,NULL,NULL,-91467375804684371,1,1800000000.1395035,1800000000.1395035,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":5}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(8,'pending','scheduled','default','sample.echo',0,NULL,NULL,6080509980339411058,1,1800000000.1406272,1800000600.1406272,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":6}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(9,'pending','ready','default','sample.echo',0,NULL,NULL,658340353960246747,0,1800000000.1422515,1800000000.1422515,NULL,NULL,NULL,3,0,0,0,0,0,0,NULL,NULL,NULL,NULL,'{"n":7}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(10,'pending','ready','default','sample.echo',0,NULL,NULL,2378001732894216041,0,1800000000.1436384,1800000000.1436384,NULL,NULL,NULL,3,0,0,0,0,0,1,NULL,NULL,NULL,NULL,'{"n":8}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(11,'pending','waiting','default','sample.echo',0,NULL,NULL,-4380713898499808372,0,1800000000.1436384,1800000000.1436384,NULL,NULL,NULL,3,0,0,0,1,0,0,NULL,NULL,NULL,NULL,'{"n":9}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(12,'pending','ready','default','sample.echo',0,NULL,NULL,-8140146980310583031,0,1800000000.1452153,1800000000.1452153,NULL,1800000000.1452153,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":10}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(13,'pending','parked','default','sample.echo',0,NULL,NULL,1269149733558839995,0,1800000000.1452153,1800000000.1452153,NULL,1800000000.1452153,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":11}',NULL,NULL,NULL,NULL);
+INSERT INTO "queuety_jobs" VALUES(14,'pending','parked','default','sample.echo',0,NULL,NULL,-1361701786538903787,0,1800000000.1452153,1800000000.1452153,NULL,1800000000.1452153,NULL,3,0,0,0,0,1,0,'group:one','1/1','{"concurrency_group":"one","concurrency_limit":1}',NULL,'{"n":12}',NULL,NULL,NULL,NULL);
 CREATE TABLE queuety_keys (
     fingerprint integer primary key,
     job_id integer not null,
@@ -162,8 +162,8 @@ CREATE TABLE queuety_migrations (
     version integer primary key,
     applied_at text not null default current_timestamp
 , oldest_supported integer);
-INSERT INTO "queuety_migrations" VALUES(1,'2027-01-10 11:26:57',NULL);
-INSERT INTO "queuety_migrations" VALUES(2,'2027-01-10 11:26:57',2);
+INSERT INTO "queuety_migrations" VALUES(1,'2027-01-10 11:32:48',NULL);
+INSERT INTO "queuety_migrations" VALUES(2,'2027-01-10 11:32:48',2);
 CREATE TABLE queuety_notices (
     id integer primary key,
     kind text not null,
@@ -239,7 +239,7 @@ CREATE TABLE queuety_spends (
     primary key (job_id, key)
 ) without rowid;
 CREATE TABLE queuety_state (clock_shift real not null, indexed_until integer not null);
-INSERT INTO "queuety_state" VALUES(419582.05338358879,8);
+INSERT INTO "queuety_state" VALUES(419231.26414489746,8);
 CREATE TABLE queuety_steps (
     workflow_id integer not null,
     number integer not null,
@@ -254,8 +254,8 @@ CREATE TABLE queuety_steps (
     note text, entry text, tolerant integer not null default 0, began_at real,
     primary key (workflow_id, number, slot)
 ) without rowid;
-INSERT INTO "queuety_steps" VALUES(3,0,0,'run','sample.echo',8967786568999575745,4,NULL,'completed','2',NULL,NULL,0,1800000000.0494053);
-INSERT INTO "queuety_steps" VALUES(3,1,0,'signal','approve',0,NULL,NULL,NULL,NULL,NULL,NULL,0,1800000000.0803311);
+INSERT INTO "queuety_steps" VALUES(3,0,0,'run','sample.echo',8967786568999575745,4,NULL,'completed','2',NULL,NULL,0,1800000000.1001935);
+INSERT INTO "queuety_steps" VALUES(3,1,0,'signal','approve',0,NULL,NULL,NULL,NULL,NULL,NULL,0,1800000000.1215198);
 CREATE TABLE queuety_streams (
     name text not null primary key,
     last_number integer not null,
@@ -322,7 +322,7 @@ CREATE TABLE queuety_workflows (
     failed_step integer,
     rewinds integer not null
 , cancel_at integer, asked_in real);
-INSERT INTO "queuety_workflows" VALUES(3,5,1,2,0,NULL,0,NULL,1800000000.0779526);
+INSERT INTO "queuety_workflows" VALUES(3,5,1,2,0,NULL,0,NULL,1800000000.1175656);
 CREATE INDEX queuety_jobs_scheduled on queuety_jobs (due_at) where stage = 'scheduled';
 CREATE INDEX queuety_jobs_children on queuety_jobs (parent_id) where parent_id is not null;
 CREATE INDEX queuety_jobs_labelled on queuety_jobs (id) where meta is not null;
