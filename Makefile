@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile these again.
 PACKAGES := queuety_async backends cli tests benchmarks
 
-.PHONY: demo test test-faults lint soak bench
+.PHONY: demo test test-slow lint soak bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py $(URL)
@@ -13,7 +13,7 @@ test: $(VENV)/installed
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
 
-test-faults: $(VENV)/installed
+test-slow: $(VENV)/installed
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
 

@@ -9,6 +9,27 @@ from tests.support.queues import Database
 
 pytest.register_assert_rewrite("queuety_async.testing.conformance")
 
+# Besides those that are marked one by one. Most tests here start a browser, a server or processes.
+SLOW = (
+    "tests/cli/work/",
+    "tests/dashboard/browser/",
+    "tests/dashboard/test_truth.py",
+    "tests/deploys/test_names.py",
+    "tests/django_project/",
+    "tests/examples/",
+    "tests/hosts/",
+    "tests/integrations/test_alembic.py",
+    "tests/integrations/test_lifespans.py",
+    "tests/jobs/test_typing.py",
+    "tests/transitions/test_concurrent_model.py",
+    "tests/worker/test_child_processes.py",
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(SLOW):
+        item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):

@@ -211,7 +211,8 @@ async def test_limits_hold_and_every_job_ends(app, database, seed):
         await app.resume("y")
         await app.set_limit("group:c", None)
         await app.batch(app.dispatch(Tenant(name)).fair(name) for name in "a" * 60 + "b" * 5)
-        await eventually(lambda: seen.faults or has_settled(app))
+        # Hundreds of jobs still have to pass through a group of one, a few commits each.
+        await eventually(lambda: seen.faults or has_settled(app), patience=100)
     assert seen.faults == []
     assert seen.rated <= RATE
     for ids in seen.first_starts.values():
