@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 
@@ -29,6 +30,10 @@ SLOW = (
 def pytest_itemcollected(item):
     if item.nodeid.startswith(SLOW):
         item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through every imported module
 
 
 @pytest.fixture(autouse=True)

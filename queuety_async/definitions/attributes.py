@@ -91,7 +91,8 @@ def is_workflow(cls: type) -> bool:
 
 
 def fixed_settings(cls: type) -> Options:
-    return Options(**read_settings(cls, [s for s in SETTINGS if s not in computed_settings(cls)]))
+    computed = computed_settings(cls)
+    return Options(**read_settings(cls, [s for s in SETTINGS if s not in computed]))
 
 
 def computed_settings(cls: type) -> list[str]:

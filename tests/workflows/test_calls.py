@@ -216,6 +216,7 @@ async def test_a_step_dispatches_and_charges_within_the_budget(app):
     assert (await app.workflow(job_id)).cost_units_used == 9
 
 
+@pytest.mark.slow
 async def test_a_worker_that_has_lost_its_lease_records_nothing(app):
     async def stale() -> str:
         if not ran:

@@ -129,6 +129,7 @@ async def test_output_is_bounded_over_all_attempts(database):
         assert len(await heard(app, job_id)) == 1
 
 
+@pytest.mark.slow
 async def test_a_worker_that_has_lost_its_lease_adds_nothing(app):
     @app.handler("zombie")
     async def zombie(payload):
