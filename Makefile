@@ -11,7 +11,7 @@ demo: .venv-demo/installed
 
 test: $(VENV)/installed
 	$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -n 3 -m "not slow" $(ARGS)
+	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
 
 test-slow: $(VENV)/installed
 	$(BIN)/python -m compileall -q $(PACKAGES)

@@ -27,8 +27,18 @@ SLOW = (
 )
 
 
+# A test costs three times as much on Postgres. These folders lean most on a backend's own code, so
+# their tests are quick on both. The others' Postgres halves are slow.
+QUICK_ON_POSTGRES = tuple(
+    f"tests/{folder}/" for folder in ("backends", "dispatch", "limits", "storage", "transitions")
+)
+
+
 def pytest_itemcollected(item):
-    if item.nodeid.startswith(SLOW):
+    on_postgres = hasattr(item, "callspec") and item.callspec.params.get("database") == "postgres"
+    if item.nodeid.startswith(SLOW) or (
+        on_postgres and not item.nodeid.startswith(QUICK_ON_POSTGRES)
+    ):
         item.add_marker(pytest.mark.slow)
 
 
