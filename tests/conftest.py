@@ -30,7 +30,8 @@ SLOW = (
 # A test costs three times as much on Postgres. These folders lean most on a backend's own code, so
 # their tests are quick on both. The others' Postgres halves are slow.
 QUICK_ON_POSTGRES = tuple(
-    f"tests/{folder}/" for folder in ("backends", "dispatch", "limits", "storage", "transitions")
+    f"tests/{folder}/"
+    for folder in ("backends", "dispatch", "limits", "storage", "transitions", "worker")
 )
 
 

@@ -13,6 +13,7 @@ from benchmarks.features import (
     crowds,
     flow_control,
     flows,
+    interfaces,
     isolation,
     limited,
     links,
@@ -39,6 +40,7 @@ SCENARIOS: dict[str, Scenario] = {
     **wide.SCENARIOS,
     **links.SCENARIOS,
     **commands.SCENARIOS,
+    **interfaces.SCENARIOS,
 }
 
 

@@ -13,6 +13,7 @@ from queuety_async.admin.bulk import CANCELLABLE, DELETABLE
 from queuety_async.dashboard import states
 from queuety_async.dashboard.addresses import job_id
 from queuety_async.dashboard.filters import TypedFilter
+from queuety_async.integrations.counting import count_of
 from queuety_async.values import counted
 
 type Form = Mapping[str, str]  # a form's fields, and the job's id from the path
@@ -149,9 +150,7 @@ class Actions:
             "ended_before": _moment(form, "read_at"),
         }
         if (shown := _number(form, "count")) is not None:
-            own = [status for status in BULK[action] if wanted.get("status") in (None, status)]
-            filters: list[dict[str, Any]] = [wanted | {"status": status} for status in own]
-            now = sum([int(await self.app.count(**each)) for each in filters])
+            now = await count_of(self.app, BULK[action], wanted)
             if not 0 < now <= shown:
                 raise InvalidState(
                     f"the page showed {counted(shown, 'job')}, but {now:,} match now, "

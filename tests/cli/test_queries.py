@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from rich.cells import cell_len
 
 from tests.cli.jobs import HOSTILE, Review
 from tests.cli.processes import APP, on_a_terminal, sqlite_only, worker_pids
@@ -151,3 +152,13 @@ def test_status_fits_a_terminal_of_80_columns(queue, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     send(queue, "echo", on="notifications")
     assert re.search(r"^notifications +1 ", on_a_terminal("status"), re.MULTILINE)
+
+
+@sqlite_only
+def test_a_long_list_has_one_aligned_and_inert_line_for_each_job(cli, queue):
+    queue.batch([{"handler": "漢字\u202e" if n % 2 else "echo"} for n in range(600)]).blocking()
+    heading, *lines = cli("list", "--limit", 600).out.splitlines()[:601]
+    assert [int(line.split()[0]) for line in lines] == list(range(600, 0, -1))
+    starts = {cell_len(line[: line.index("pending")]) for line in lines}
+    assert starts == {heading.index("status")}
+    assert "\u202e" not in "".join(lines)

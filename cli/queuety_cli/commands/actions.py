@@ -14,12 +14,12 @@ from queuety_cli.commands.common import (
 )
 from queuety_cli.commands.filters import (
     STATUSES,
-    count_of,
     dry_run_option,
     filter_options,
     given,
     with_progress,
 )
+lazy from queuety_async.integrations.counting import count_of
 lazy from queuety_async.values import counted
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The options that choose jobs, for `list` and for the commands that act on many."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,7 +8,7 @@ import click
 from queuety_cli.commands.common import Callback, labels
 
 if TYPE_CHECKING:
-    from queuety_async import Queuety
+    pass
 
 STATUSES = ("pending", "processing", "completed", "buried", "cancelled")
 
@@ -41,13 +41,6 @@ def filter_options(function: Callback) -> Callback:
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value not in (None, {})}
-
-
-async def count_of(app: Queuety, statuses: Collection[str], wanted: dict[str, Any]) -> int:
-    """How many of the jobs that match have one of these statuses."""
-    own = [status for status in statuses if wanted.get("status") in (None, status)]
-    filters: list[dict[str, Any]] = [wanted | {"status": status} for status in own]
-    return sum([int(await app.count(**each)) for each in filters])
 
 
 async def with_progress[T](

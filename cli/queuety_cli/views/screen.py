@@ -6,6 +6,7 @@ from datetime import datetime
 
 import click
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
@@ -14,6 +15,7 @@ from queuety_async import JobStatus
 from queuety_cli.text import indented, inert, moment
 
 _ROOMY = 100
+_MOST_ROWS_FITTED = 500
 _UNWRAPPED = 10_000
 _COLOURS = {
     JobStatus.PROCESSING: "cyan",
@@ -35,6 +37,9 @@ def quote(text: str) -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A heading that starts with ">" is that of a column of numbers."""
+    cells = [[*map(_cell, row)] for row in rows]
+    if len(cells) > _MOST_ROWS_FITTED:
+        return _long_table(headings, [[cell.plain for cell in row] for row in cells])
     columns = [
         Column(name.lstrip(">"), justify="right" if name[0] == ">" else "left", overflow="fold")
         for name in headings
@@ -43,8 +48,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     grid = Table(
         *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, gap, 0, 0)
     )
-    for row in rows:
-        grid.add_row(*map(_cell, row))
+    for row in cells:
+        grid.add_row(*row)
     _print(grid)
 
 
@@ -55,6 +60,19 @@ def facts(values: Mapping[str, object]) -> None:
         if value is not None and value != "":
             grid.add_row(name, _cell(value))
     _print(grid)
+
+
+def _long_table(headings: Sequence[str], rows: list[list[str]]) -> None:
+    """Only padded, since rich takes about a second to fit 2,000 rows to the screen."""
+    rows = [[name.lstrip(">") for name in headings], *rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(text: str, heading: str, width: int) -> str:
+        padding = " " * (width - cell_len(text))
+        return padding + text if heading[0] == ">" else text + padding
+
+    lines = ["  ".join(map(padded, row, headings, widths, strict=True)).rstrip() for row in rows]
+    click.echo("\n".join(lines))
 
 
 def _cell(value: object) -> Text:
