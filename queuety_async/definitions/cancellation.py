@@ -1,6 +1,7 @@
 """The `anyio.fail_after` scope that users' code runs in."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any, Self
 
 import anyio
@@ -24,9 +25,11 @@ class HandlerScope:
     def __exit__(self, *exception: Any) -> None:
         try:
             self._inner.__exit__(None, None, None)
-        except RuntimeError:
-            return  # the block left a scope open, as a cached client's task group does
-        self._fail_after.__exit__(None, None, None)
+        except RuntimeError:  # the block left a scope open, as a cached client's task group does
+            with suppress(RuntimeError):  # now, or the garbage collector would print it
+                self._fail_after.__exit__(None, None, None)
+        else:
+            self._fail_after.__exit__(None, None, None)
 
     @property
     def is_cancelled(self) -> bool:
