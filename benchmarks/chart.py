@@ -4,7 +4,13 @@ from benchmarks.results import Results
 from benchmarks.systems import BACKENDS, SYSTEMS
 
 _WORKLOAD = "drain-100"
-_NAMES = {"ours-class": "queuety-async", "postgres": "Postgres", "sqlite": "SQLite"}
+_NAMES = {
+    "ours-class": "queuety-async",
+    "celery": "celery (Redis)",
+    "streaq": "streaq (Redis)",
+    "postgres": "Postgres",
+    "sqlite": "SQLite",
+}
 _WIDTH, _LABELS, _LONGEST_BAR, _ROW = 640, 130, 430, 26
 
 
@@ -19,7 +25,7 @@ def render(results: Results) -> str:
     shapes, y = [], 6
     for backend in BACKENDS:
         bars = sorted(((rate, name) for (of, name), rate in rates.items() if of == backend))
-        title = f"{_NAMES[backend]}: jobs a second, at concurrency 100"
+        title = f"{_NAMES[backend]}: jobs a second, with 100 held"
         shapes.append(f'<text x="12" y="{(y := y + _ROW)}" font-weight="600">{title}</text>')
         for rate, name in reversed(bars):
             y, length = y + _ROW, rate * scale
