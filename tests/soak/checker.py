@@ -158,12 +158,20 @@ class Checker:
             for run, again in pairwise(sorted(runs, key=lambda run: (run.turn, run.began))):
                 if run.how in PLANNED_ENDS and again.turn > run.turn:
                     continue
-                if (fault := self._fault_behind(run)) is None:
+                if (fault := self._fault_behind(run) or self._freeze_over(run, again)) is None:
                     self.problems.append(f"job {job_id} ran again after {run}, with no fault")
                     continue
                 self.repeats[fault.kind] += 1
                 if fault.kind == "SIGKILL":
                     self.recoveries.append(again.began - fault.began)
+
+    def _freeze_over(self, run, again):
+        """A process that froze with a job in hand may start it after its replacement has."""
+        for fault in self._faults:
+            is_its_freeze = fault.kind == "SIGSTOP" and fault.pid == again.pid != run.pid
+            if is_its_freeze and fault.began <= run.began <= again.began <= fault.ended + SLACK:
+                return fault if again.turn == run.turn else None
+        return None
 
     def _fault_behind(self, run):
         """An outage excuses only a run that it made fail, never one that returned."""

@@ -80,3 +80,10 @@ def test_a_broken_promise_is_found(journal, rows, problem):
 def test_a_transaction_must_write_exactly_once(writes, is_wrong):
     rows = [row(1, "Transfer"), row(2, parent=1)]
     assert bool(problems(run(1, 0) + run(2, 1), rows, writes=writes)) == is_wrong
+
+
+@pytest.mark.parametrize(("frozen_at", "is_excused"), [(1, True), (5.5, False)])
+def test_a_frozen_worker_may_start_a_job_after_its_replacement(frozen_at, is_excused):
+    journal = run(1, 5, pid=1) + run(1, 7, pid=2)
+    found = problems(journal, [row(1)], faults=[Fault("SIGSTOP", 2, frozen_at, 7)])
+    assert (found == []) == is_excused
