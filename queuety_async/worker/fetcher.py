@@ -27,7 +27,7 @@ BATCH_BYTES = 8 * 1024 * 1024
 _MIN_BATCH = 20  # an exchange costs about as much as this many jobs, so fewer are not split
 _MAX_BATCH = 500
 _BEGUN_AT_ONCE = 50
-_BOOKMARK_LIFE = 0.1  # how long an older job that became ready elsewhere can be passed over
+_BOOKMARK_LIFE = 0.1  # how long an older job can be passed over, unless `_pace` lengthens it
 _AVOID_FOR = 1.0
 
 

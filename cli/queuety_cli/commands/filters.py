@@ -1,14 +1,11 @@
 """The options that choose jobs, for `list` and for the commands that act on many."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from queuety_cli.commands.common import Callback, labels
-
-if TYPE_CHECKING:
-    pass
 
 STATUSES = ("pending", "processing", "completed", "buried", "cancelled")
 
