@@ -15,7 +15,7 @@ from queuety_async.errors import Contended, InvalidState, QueuetyError, StorageD
 from queuety_async.settings import Settings
 from queuety_async.storage.jobs import Admissions, Checkpoint, Claim, Exchanged, NewJob
 from queuety_async.storage.loop_thread import LoopThread
-from queuety_async.storage.protocol import ANYTHING, Access, Listener, Procedure, Transaction, Turn
+from queuety_async.storage.protocol import ANYTHING, Access, Listener, Mutex, Procedure, Transaction
 from queuety_async.storage.toolkit import (
     OLDEST_WORKER_VERSION,
     check_no_old_workers,
@@ -44,7 +44,7 @@ _BEGIN_READ = f"begin isolation level repeatable read read only; {_PINS}"
 # timeout is held by something slow, and the rest of a batch must not wait for that.
 _BEGIN_WRITE = f"""
 begin isolation level read committed; {_PINS};
-select pg_advisory_xact_lock_shared({{marker}}, {{schema}}){{turn}};
+select pg_advisory_xact_lock_shared({{marker}}, {{schema}}){{mutex}};
 set local lock_timeout = '50ms'"""
 
 _NO_TIMEOUTS = "set local statement_timeout = 0; set local lock_timeout = 0"
@@ -61,7 +61,7 @@ where locktype = 'advisory' and (classid, objid, objsubid) = ($1, $2, 2) and gra
 _LIVE_WORKERS = "select host, pid from queuety.workers, queuety.clock where expires_at > now"
 _OLDEST_SUPPORTED = "select max(coalesce(oldest_supported, version)) from queuety.migrations"
 
-_WRITING, _MIGRATING, _TURNS = 0x71756503, 0x71756502, 0x71756510  # advisory lock classes
+_WRITING, _MIGRATING, _MUTEXES = 0x71756503, 0x71756502, 0x71756510  # advisory lock classes
 
 
 class PostgresStorage:
@@ -86,12 +86,12 @@ class PostgresStorage:
         self._commits = CommitWatcher(self._thread, self._thread_pool)
         self._lock_key = key = zlib.crc32(settings.schema.encode()) >> 1
         self._begin_write = {
-            turn: _BEGIN_WRITE.format(
+            mutex: _BEGIN_WRITE.format(
                 marker=_WRITING,
                 schema=key,
-                turn=f", pg_advisory_xact_lock({_TURNS + turn}, {key})" if turn else "",
+                mutex=f", pg_advisory_xact_lock({_MUTEXES + mutex}, {key})" if mutex else "",
             )
-            for turn in (None, *Turn)
+            for mutex in (None, *Mutex)
         }
         self._next_search = 0.0
         self._is_open = self._closed = False
@@ -151,7 +151,7 @@ class PostgresStorage:
 
     async def enqueue(self, jobs: Sequence[NewJob]) -> list[int]:
         topics = topics_of(jobs)
-        notifies = self._wakeups.take_turn()
+        notifies = self._wakeups.may_notify_now()
         messages = [f"{self._wakeups.sender} {topic}" for topic in topics] if notifies else []
 
         async def insert(session: Session) -> list[int]:
@@ -224,9 +224,9 @@ class PostgresStorage:
     async def read[T](self, procedure: Procedure[T]) -> T:
         return await self._on_the_thread(_BEGIN_READ, procedure)
 
-    async def write[T](self, procedure: Procedure[T], turn: Turn | None = None) -> T:
+    async def write[T](self, procedure: Procedure[T], mutex: Mutex | None = None) -> T:
         try:
-            return await self._on_the_thread(self._begin_write[turn], procedure)
+            return await self._on_the_thread(self._begin_write[mutex], procedure)
         except Contended:
             await self._end_abandoned()
             raise

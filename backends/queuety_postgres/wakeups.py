@@ -53,7 +53,7 @@ class Wakeups:
         self._sending: asyncio.Task[None] | None = None
         self._listening: asyncio.Task[None] | None = None
 
-    def take_turn(self) -> bool:
+    def may_notify_now(self) -> bool:
         """Whether a statement may notify by itself, which is the quickest way to be heard."""
         if (now := time.monotonic()) < self._quiet_until:
             return False

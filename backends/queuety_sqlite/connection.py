@@ -35,7 +35,7 @@ class Connection(aiosqlite.Connection):
         self._in_use = threading.Lock()
         self._is_closing = False
         self._data_version = 0
-        self._next_turn = 0.0
+        self._rests_until = 0.0
         self._checkpoints = Checkpoints(location) if location.path and has_wal_reset_bug() else None
         # A daemon, as a script that never closes its app must still exit. The queue is made anew:
         # one whose class was imported before gevent's patches would block every greenlet.
@@ -76,12 +76,9 @@ class Connection(aiosqlite.Connection):
         try:
             if self._is_closing:
                 return None
-            transaction = partial(self._transaction, BEGIN_WRITE, work)
-            return _rolled_back_unless_committed(transaction, self._database)
-        except sqlite3.DatabaseError as error:
-            if is_busy(error):
-                return None
-            raise translate(error, self.location) from None
+            return self._try(partial(self._transaction, BEGIN_WRITE, work), self._database)
+        except WriteLocked:
+            return None
         finally:
             self._in_use.release()
 
@@ -98,7 +95,7 @@ class Connection(aiosqlite.Connection):
     def _transaction[T](
         self, begin: str, work: Callable[[sqlite3.Connection], T], database: sqlite3.Connection
     ) -> T:
-        if (pause := self._next_turn - time.monotonic()) > 0:
+        if (pause := self._rests_until - time.monotonic()) > 0:
             time.sleep(pause)
         if self._checkpoints is not None and begin == BEGIN_WRITE:
             self._checkpoints.make_if_due(database)
@@ -107,7 +104,7 @@ class Connection(aiosqlite.Connection):
         result = work(database)
         database.commit()
         if (now := time.monotonic()) - began > _LONG_TRANSACTION:
-            self._next_turn = now + 3 * _LOCK_RETRY  # or no other process would find a gap
+            self._rests_until = now + 3 * _LOCK_RETRY  # or no other process would find a gap
         return result
 
     def _persist[T](
@@ -116,21 +113,22 @@ class Connection(aiosqlite.Connection):
         while True:
             try:
                 with self._in_use:
-                    return _rolled_back_unless_committed(work, database)
-            except sqlite3.DatabaseError as error:
-                if not is_busy(error) or time.monotonic() > deadline:
-                    raise translate(error, self.location) from None
+                    return self._try(work, database)
+            except WriteLocked:
+                if time.monotonic() > deadline:
+                    raise
             time.sleep(_LOCK_RETRY)
 
-
-def _rolled_back_unless_committed[T](
-    work: Callable[[sqlite3.Connection], T], database: sqlite3.Connection
-) -> T:
-    try:
-        return work(database)
-    finally:
-        if database.in_transaction:
-            database.rollback()
+    def _try[T](self, work: Callable[[sqlite3.Connection], T], database: sqlite3.Connection) -> T:
+        """Run it once, and roll back whatever it has not committed."""
+        try:
+            try:
+                return work(database)
+            finally:
+                if database.in_transaction:
+                    database.rollback()
+        except sqlite3.DatabaseError as error:
+            raise translate(error, self.location) from None
 
 
 async def on_its_thread[T](

@@ -14,9 +14,7 @@ from queuety_sqlite.admit import admit
 from queuety_sqlite.fairness import ids_in_turns
 from queuety_sqlite.payloads import PAYLOAD
 from queuety_sqlite.records import Records
-from queuety_sqlite.session import Row, json_list
-
-_IDS = "id in (select value from json_each(?1))"
+from queuety_sqlite.session import LISTED_IDS, Row, json_list
 
 _ARCHIVE = f"""
 insert into queuety_history (
@@ -25,11 +23,11 @@ insert into queuety_history (
 )
 select id, 'completed', queue, handler, priority, fingerprint, created_at, due_at, started_at,
     ?2, parent_id, max_attempts, attempts, crashes, options, meta, payload
-from queuety_jobs where {_IDS}"""
+from queuety_jobs where {LISTED_IDS}"""
 
 _ACCEPTED = f"""
 select queue, handler, json_group_array(id) from queuety_jobs
-where {_IDS} and worker_id = ?2 and status = 'processing' and not watched
+where {LISTED_IDS} and worker_id = ?2 and status = 'processing' and not watched
 group by queue, handler"""
 
 _OPEN_QUEUES = """
@@ -59,11 +57,11 @@ _PICK_BELOW = _PICK.format("priority < ?6")
 _PICK_ABOVE = _PICK.format("priority > ?6")
 _PICK_AFTER = _PICK.format("priority = ?6 and id > ?7")
 
-_RESERVE = f"update queuety_jobs set worker_id = ?2, token = ?3 where {_IDS}"
+_RESERVE = f"update queuety_jobs set worker_id = ?2, token = ?3 where {LISTED_IDS}"
 _START = f"""
 update queuety_jobs
 set worker_id = ?2, token = ?3, status = 'processing', attempts = attempts + 1, started_at = ?4
-where {_IDS}"""
+where {LISTED_IDS}"""
 
 _RECORD_CLAIM = "insert into queuety_claims values (?, ?)"
 _SWEEP_CLAIMS = """
@@ -102,7 +100,7 @@ class Exchange(Records):
             tallies.append(Tally(queue, handler, processing=-len(ids), completed=len(ids)))
         listed = json_list(accepted)
         await self.session.fetch(_ARCHIVE, listed, await self.now())
-        await self.session.fetch(f"delete from queuety_jobs where {_IDS}", listed)
+        await self.session.fetch(f"delete from queuety_jobs where {LISTED_IDS}", listed)
         if any(completed.values()):
             results = [(completed[job_id], job_id) for job_id in accepted if completed[job_id]]
             await self.session.each("update queuety_history set result = ? where id = ?", results)

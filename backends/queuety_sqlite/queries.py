@@ -6,10 +6,9 @@ from itertools import starmap
 from queuety_async.storage.jobs import JobSummary, Line
 from queuety_async.storage.records import Gate, Output, Tally, among, at_least
 from queuety_sqlite.searches import UNHAPPY, Searches
-from queuety_sqlite.session import json_list
+from queuety_sqlite.session import LISTED_IDS, json_list
 
 _STANDING = "id, handler, queue, status, parent_id, created_at, order_key"
-_IDS = "id in (select value from json_each(?1))"
 _SUMS = "sum(pending), sum(processing), sum(completed), sum(buried), sum(cancelled)"
 
 _MISCOUNTS = f"""
@@ -139,8 +138,8 @@ select exists (
 class Queries(Searches):
     async def summaries(self, ids: Collection[int]) -> list[JobSummary]:
         statement = f"""
-            select {_STANDING}, null from queuety_jobs where {_IDS}
-            union all select {_STANDING}, finished_at from queuety_history where {_IDS}"""
+            select {_STANDING}, null from queuety_jobs where {LISTED_IDS}
+            union all select {_STANDING}, finished_at from queuety_history where {LISTED_IDS}"""
         return list(starmap(JobSummary, await self.session.fetch(statement, json_list(list(ids)))))
 
     async def history(self, after_id: int, limit: int, status: str | None) -> list[JobSummary]:

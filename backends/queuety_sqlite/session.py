@@ -8,6 +8,9 @@ import msgspec
 
 Row = Sequence[Any]
 
+#: The rows whose ids are in the first parameter, a `json_list`.
+LISTED_IDS = "id in (select value from json_each(?1))"
+
 
 def json_list(values: object) -> str:
     """A list as one parameter, for `json_each`. Never for payloads, which it cuts at a NUL."""

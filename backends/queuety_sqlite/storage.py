@@ -22,7 +22,7 @@ from queuety_async.errors import ConfigurationError, InvalidJob, InvalidState
 from queuety_async.settings import Settings
 from queuety_async.storage.drivers import async_driver, blocking_driver, finish, wrong_driver
 from queuety_async.storage.jobs import Admissions, Checkpoint, Claim, Exchanged, NewJob
-from queuety_async.storage.protocol import ANYTHING, Access, Listener, Procedure, Turn
+from queuety_async.storage.protocol import ANYTHING, Access, Listener, Mutex, Procedure
 from queuety_async.storage.toolkit import (
     OLDEST_WORKER_VERSION,
     check_no_old_workers,
@@ -75,7 +75,7 @@ class SqliteStorage:
         # A reader of its own, so that looking never queues behind a wait for the write lock.
         self._connections: dict[str, Connection] = {}
         self._opening = asyncio.Lock()
-        self._handlers_turn = asyncio.Lock()
+        self._handlers_lock = asyncio.Lock()
         self._closed = False
 
     def sibling(self) -> SqliteStorage:
@@ -160,7 +160,7 @@ class SqliteStorage:
         return await self._transact("reader", "begin", procedure)
 
     async def write[T](
-        self, procedure: Callable[[SqliteTransaction], Awaitable[T]], turn: Turn | None = None
+        self, procedure: Callable[[SqliteTransaction], Awaitable[T]], mutex: Mutex | None = None
     ) -> T:
         while True:  # writers take turns as it is
             try:
@@ -186,7 +186,7 @@ class SqliteStorage:
 
     @asynccontextmanager
     async def begin(self) -> AsyncIterator[Any]:
-        async with self._handlers_turn:
+        async with self._handlers_lock:
             connection = await self._connection("handlers")
             connection.row_factory = None  # whatever the last handler set
             try:

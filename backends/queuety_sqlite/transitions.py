@@ -11,10 +11,9 @@ from queuety_async.storage.protocol import WAIT
 from queuety_async.storage.records import IfLocked, Where
 from queuety_sqlite.payloads import delete_large
 from queuety_sqlite.records import Records, arguments, clause, columns
-from queuety_sqlite.session import json_list
+from queuety_sqlite.session import LISTED_IDS, json_list
 
 _SELECT = f"select {columns(JobState)} from queuety_jobs"
-_IDS = "id in (select value from json_each(?1))"
 _SAVE = f"update queuety_jobs set {' = ?, '.join(CHANGING_FIELDS)} = ? where id = ?"
 _changing = attrgetter(*CHANGING_FIELDS, "id")
 
@@ -42,8 +41,8 @@ insert into queuety_jobs (
 select id, queue, handler, priority, fingerprint, created_at, started_at, parent_id, max_attempts,
     attempts, crashes, options, meta, payload, ?2, 'ready', 1, 1,
     id <= (select indexed_until from queuety_state), fair_key, order_key
-from queuety_history where {_IDS}"""
-_ERASE = f"delete from queuety_history where {_IDS}"
+from queuety_history where {LISTED_IDS}"""
+_ERASE = f"delete from queuety_history where {LISTED_IDS}"
 
 _DUE = f"""
 {_SELECT} indexed by queuety_jobs_scheduled
@@ -73,7 +72,7 @@ delete from queuety_charges where rowid in (
     select rowid from queuety_charges where gate = ? and expires_at <= ? order by expires_at limit ?
 ) returning units"""
 _NEXT_EXPIRY = "select min(expires_at) from queuety_charges where gate = ?"
-_PROMOTE = f"update queuety_jobs set stage = 'ready', promoted_at = ?2 where {_IDS}"
+_PROMOTE = f"update queuety_jobs set stage = 'ready', promoted_at = ?2 where {LISTED_IDS}"
 
 
 class Transitions(Records):
@@ -104,7 +103,7 @@ class Transitions(Records):
         now = await self.now()
         await self.session.each(_ARCHIVE, [(*astuple(ending), now) for ending in endings])
         ids = json_list([ending.id for ending in endings])
-        await self.session.fetch(f"delete from queuety_jobs where {_IDS}", ids)
+        await self.session.fetch(f"delete from queuety_jobs where {LISTED_IDS}", ids)
 
     async def restore(self, ids: Sequence[int]) -> None:
         await self.session.fetch(_RESTORE, json_list(ids), await self.now())

@@ -12,7 +12,7 @@ from queuety_async.errors import ConfigurationError, InvalidState
 from queuety_async.inserts.shared_commit import patiently
 from queuety_async.runtime import Database, Runtime
 from queuety_async.storage.jobs import JobStatus, JobSummary
-from queuety_async.storage.protocol import Transaction, Turn
+from queuety_async.storage.protocol import Mutex, Transaction
 from queuety_async.storage.records import Pause, among
 from queuety_async.transitions import purging, waking
 from queuety_async.transitions.cancelling import cancel_gracefully
@@ -65,7 +65,7 @@ async def retry(database: Database, job_id: int, from_step: int | None) -> str |
         await _let_it_stop(database, stopping)
         waited_for.add(stopping)
         try:
-            if warning := await commit_fully(database, work, Turn.OPERATOR):
+            if warning := await commit_fully(database, work, Mutex.OPERATOR):
                 log.warning("%s", warning)
             return warning
         except ChildStillStopping as error:
@@ -84,20 +84,20 @@ async def run_now(database: Database, job_id: int) -> None:
 
 
 async def cancel(database: Database, job_id: int) -> None:
-    async def work(unit: UnitOfWork, *, has_turn: bool) -> bool:
+    async def work(unit: UnitOfWork, *, has_mutex: bool) -> bool:
         job = (await unit.load([checked_id(job_id)])).get(job_id)
         if job is not None and job.status in (JobStatus.PENDING, JobStatus.PROCESSING):
             unit.cancel(job)
             return True
         summary = await summary_of(unit.tx, job_id)
-        if summary.order_key is not None and not has_turn:
-            return False  # it may hold up its key, and history is changed only in turn
+        if summary.order_key is not None and not has_mutex:
+            return False  # it may hold up its key, and history is changed only under the mutex
         if not await cancel_if_blocking(unit, summary):
             raise _wrong_state(summary, "cancelled")
         return True
 
-    if not await commit_fully(database, partial(work, has_turn=False)):
-        await commit_fully(database, partial(work, has_turn=True), Turn.OPERATOR)
+    if not await commit_fully(database, partial(work, has_mutex=False)):
+        await commit_fully(database, partial(work, has_mutex=True), Mutex.OPERATOR)
 
 
 async def cancel_workflow(runtime: Runtime, database: Database, job_id: int) -> None:
@@ -120,8 +120,8 @@ async def delete(database: Database, job_id: int) -> None:
             raise _wrong_state(await summary_of(unit.tx, job_id), "deleted")
 
     await _let_it_stop(database, job_id)
-    await commit_fully(database, end_it, Turn.OPERATOR)
-    if not (await commit(database, partial(forget_ended, ids=[job_id]), Turn.OPERATOR))[0]:
+    await commit_fully(database, end_it, Mutex.OPERATOR)
+    if not (await commit(database, partial(forget_ended, ids=[job_id]), Mutex.OPERATOR))[0]:
         # This raises if another has deleted it.
         await database.read(lambda tx: summary_of(tx, job_id))
         raise InvalidState(f"job {job_id} was retried while it was being deleted")
@@ -143,8 +143,8 @@ async def resume(database: Database, queue: str) -> None:
 
 
 async def recover(database: Database) -> int:
-    lost = await commit_fully(database, recover_expired, Turn.OPERATOR)
-    lost += await commit_fully(database, recover_orphans, Turn.OPERATOR)
+    lost = await commit_fully(database, recover_expired, Mutex.OPERATOR)
+    lost += await commit_fully(database, recover_orphans, Mutex.OPERATOR)
     await patiently(database.meter.save)
     return lost
 
@@ -175,9 +175,9 @@ async def signal(
     encoded, _ = codec.JSON.dump(what, "payload", payload, limit)
     codec.check_size(what, encoded, limit)
 
-    async def work(unit: UnitOfWork, *, has_turn: bool) -> bool:
-        # A buried workflow has no row to lock, so only the turn keeps a retry from passing us.
-        if not (await unit.load([checked_id(workflow_id)]) or has_turn):
+    async def work(unit: UnitOfWork, *, has_mutex: bool) -> bool:
+        # A buried workflow has no row to lock, so only the mutex keeps a retry from passing us.
+        if not (await unit.load([checked_id(workflow_id)]) or has_mutex):
             return False
         summary = await summary_of(unit.tx, workflow_id)
         if await is_workflow(runtime, unit.tx, workflow_id) is False:
@@ -187,8 +187,8 @@ async def signal(
         await waking.deliver_signal(unit, workflow_id, name, encoded.decode(), step)
         return True
 
-    if not (await commit(database, partial(work, has_turn=False)))[0]:
-        await commit(database, partial(work, has_turn=True), Turn.OPERATOR)
+    if not (await commit(database, partial(work, has_mutex=False)))[0]:
+        await commit(database, partial(work, has_mutex=True), Mutex.OPERATOR)
 
 
 async def _let_it_stop(database: Database, job_id: int) -> None:

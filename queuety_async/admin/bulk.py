@@ -15,7 +15,7 @@ from queuety_async.admin.scans import Scan
 from queuety_async.errors import ConfigurationError
 from queuety_async.runtime import Database
 from queuety_async.storage.jobs import JobStatus
-from queuety_async.storage.protocol import Transaction, Turn
+from queuety_async.storage.protocol import Mutex, Transaction
 from queuety_async.storage.records import WorkflowRow, among
 from queuety_async.transitions.commit import commit, commit_fully
 from queuety_async.transitions.deleting import end_for_deletion, forget_ended
@@ -41,9 +41,9 @@ async def retry_buried(database: Database, wanted: Filter, tell: OnProgress | No
 
     buried, retried = set[int](), set[int]()
     for batch in _batches((await _ids(database, wanted, [JobStatus.BURIED]))[::-1], tell):
-        # A child that came back with its workflow may have failed again by its own turn.
+        # A child that came back with its workflow may have failed again before it is reached.
         rest = [id for id in batch if id not in retried]
-        found, revived = await commit_fully(database, partial(work, batch=rest), Turn.OPERATOR)
+        found, revived = await commit_fully(database, partial(work, batch=rest), Mutex.OPERATOR)
         buried |= found
         retried |= revived
     count = RetryCount(len(retried))
@@ -77,8 +77,8 @@ async def delete_all(database: Database, wanted: Filter, tell: OnProgress | None
     ids, deleted = await _workflows_first(database, await _ids(database, wanted, DELETABLE)), 0
     for batch in _batches(ids, tell):
         end = partial(end_for_deletion, ids=batch, status=wanted.query.status)
-        forget = partial(forget_ended, ids=await commit_fully(database, end, Turn.OPERATOR))
-        deleted += (await commit(database, forget, Turn.OPERATOR))[0]
+        forget = partial(forget_ended, ids=await commit_fully(database, end, Mutex.OPERATOR))
+        deleted += (await commit(database, forget, Mutex.OPERATOR))[0]
     return deleted
 
 

@@ -27,7 +27,7 @@ class Actions:
     app: Queuety
     # So that of two requests from one double click, the second sees what the first has done.
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    _bulk_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _bulk_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def retry(self, form: Form) -> str:
         step = _number(form, "from_step")
@@ -73,17 +73,17 @@ class Actions:
         return f"Sent job {target} the signal {name!r}."
 
     async def retry_all(self, form: Form) -> str:
-        async with self._bulk_turn:
+        async with self._bulk_lock:
             count = await self.app.retry_buried(**await self._as_shown(form, "retry"))
         return count.describe()
 
     async def cancel_all(self, form: Form) -> str:
-        async with self._bulk_turn:
+        async with self._bulk_lock:
             count = await self.app.cancel_all(**await self._as_shown(form, "cancel"))
         return f"Cancelled {counted(count, 'job')}."
 
     async def delete_all(self, form: Form) -> str:
-        async with self._bulk_turn:
+        async with self._bulk_lock:
             count = await self.app.delete_all(**await self._as_shown(form, "delete"))
         return f"Deleted {counted(count, 'job')}."
 

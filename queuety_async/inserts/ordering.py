@@ -16,12 +16,12 @@ _KEYS_AT_ONCE = 5000
 
 async def pass_turns(
     tx: Transaction, names: Collection[str], ended: Container[int] = (), now: float | None = None
-) -> bool:
+) -> list[int]:
     """Give each key that is free, or whose job has `ended`, to its oldest job.
 
-    Return whether any job was made ready.
+    Return the ids of the jobs that were made ready.
     """
-    made_ready = False
+    made_ready = []
     for some in batched(() if tx.defers_keys else sorted(names), _KEYS_AT_ONCE, strict=False):
         keys = await tx.lock_or_create(OrderKey, some)
         if not (free := {key.name for key in keys if key.job_id is None or key.job_id in ended}):
@@ -34,7 +34,8 @@ async def pass_turns(
             job.stage = Stage.READY.value if is_ready else Stage.SCHEDULED.value
             job.due_at = max(job.due_at, now)
             tx.announce(job.queue if is_ready else TIMERS)
-            made_ready |= is_ready
+            if is_ready:
+                made_ready.append(job.id)
         if idle := free.difference(job.order_key for job in firsts):
             await tx.take(OrderKey, among("name", idle))
         await tx.save(firsts)

@@ -16,7 +16,7 @@ from queuety_async.runtime.endings import Endings
 from queuety_async.runtime.meter import Meter
 from queuety_async.runtime.tallies import Tallies
 from queuety_async.runtime.watchers import Watchers
-from queuety_async.storage.protocol import Procedure, Storage, Turn
+from queuety_async.storage.protocol import Mutex, Procedure, Storage
 
 
 class Database:
@@ -47,8 +47,8 @@ class Database:
     async def read[T](self, procedure: Procedure[T]) -> T:
         return await patiently(lambda: self.storage.read(procedure))
 
-    async def write[T](self, procedure: Procedure[T], turn: Turn | None = None) -> T:
-        return await patiently(lambda: self.storage.write(procedure, turn))
+    async def write[T](self, procedure: Procedure[T], mutex: Mutex | None = None) -> T:
+        return await patiently(lambda: self.storage.write(procedure, mutex))
 
     def share[Item, Answer](
         self, call: Callable[[Database, Sequence[Item]], Awaitable[Sequence[Answer]]], item: Item
@@ -66,8 +66,8 @@ class Database:
 
     async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:
         # A connection takes one statement at a time, and dispatches may be gathered.
-        turn = self._joining.setdefault(id(connection), asyncio.Lock())
-        async with turn:
+        mutex = self._joining.setdefault(id(connection), asyncio.Lock())
+        async with mutex:
             return await self.storage.join(connection, procedure)
 
     @asynccontextmanager

@@ -7,7 +7,7 @@ import msgspec
 
 from queuety_async.definitions.outcome import OutcomeKind
 from queuety_async.errors import StorageUnavailable
-from queuety_async.storage.protocol import Storage, Transaction, Turn
+from queuety_async.storage.protocol import Mutex, Storage, Transaction
 from queuety_async.storage.records import MetricsRow, among
 
 ALL_TIME = 0
@@ -115,7 +115,7 @@ class Meter:
         """False if there was nothing to save."""
         if gathered := self._take():
             try:
-                await self._storage.write(lambda tx: _add_metrics(tx, gathered), Turn.METRICS)
+                await self._storage.write(lambda tx: _add_metrics(tx, gathered), Mutex.METRICS)
             except StorageUnavailable as error:
                 if not error.maybe_stored:
                     for kind, activity in gathered.items():

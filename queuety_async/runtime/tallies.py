@@ -8,7 +8,7 @@ from contextvars import Context
 from msgspec.structs import astuple
 
 from queuety_async.errors import QueuetyError
-from queuety_async.storage.protocol import Storage, Transaction, Turn
+from queuety_async.storage.protocol import Mutex, Storage, Transaction
 from queuety_async.storage.records import Tally
 
 _COMMITS_BETWEEN_FOLDS = 2000
@@ -31,7 +31,7 @@ class Tallies:
                 self._loop.call_soon_threadsafe(self._start_folding, context=Context())
 
     async def fold(self) -> None:
-        while await self._storage.write(_fold, Turn.TALLIES):
+        while await self._storage.write(_fold, Mutex.TALLIES):
             pass
 
     async def drain(self) -> None:

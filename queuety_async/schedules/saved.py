@@ -21,7 +21,7 @@ from queuety_async.inserts.enqueue import enqueue
 from queuety_async.runtime import Database, Runtime
 from queuety_async.schedules.schedule import SMALL_STEP, check_overlap, read_spec
 from queuety_async.storage.jobs import NewJob
-from queuety_async.storage.protocol import TIMERS, Transaction, Turn
+from queuety_async.storage.protocol import TIMERS, Mutex, Transaction
 from queuety_async.storage.records import SavedSchedule, ScheduleRow, among, at_least, at_most
 from queuety_async.transitions.worker_info import live_workers
 
@@ -79,12 +79,12 @@ async def save(database: Database, rows: Sequence[SavedSchedule]) -> None:
         await tx.put(list(latest.values()))
         tx.announce(TIMERS)
 
-    await database.write(work, Turn.SCHEDULES)
+    await database.write(work, Mutex.SCHEDULES)
 
 
 async def delete(runtime: Runtime, database: Database, name: str) -> bool:
     own = among("name", [values.name("a schedule's name", name)])
-    if await database.write(lambda tx: tx.take(SavedSchedule, own), Turn.SCHEDULES):
+    if await database.write(lambda tx: tx.take(SavedSchedule, own), Mutex.SCHEDULES):
         return True
     if name in runtime.schedules:
         raise _declared(name)
@@ -94,7 +94,7 @@ async def delete(runtime: Runtime, database: Database, name: str) -> bool:
         is_running = any(name in info.schedules for info in infos)
         return not is_running and bool(await tx.take(ScheduleRow, own))
 
-    return await database.write(forget_if_stopped, Turn.SCHEDULES)
+    return await database.write(forget_if_stopped, Mutex.SCHEDULES)
 
 
 async def enqueue_ticks(tx: Transaction, until: float) -> bool:

@@ -37,8 +37,8 @@ Listener = Callable[[str], None]
 WAIT = IfLocked.WAIT
 
 
-class Turn(IntEnum):
-    """Procedures that name the same turn run one at a time. A worker's reports name none."""
+class Mutex(IntEnum):
+    """Procedures that name the same mutex run one at a time. A worker's reports name none."""
 
     OPERATOR = 1  # whatever changes history, and recovery
     TIMERS = 2
@@ -304,7 +304,7 @@ class Storage(Protocol):
     async def read[T](self, procedure: Procedure[T]) -> T:
         """Run a procedure on one snapshot. It locks nothing."""
 
-    async def write[T](self, procedure: Procedure[T], turn: Turn | None = None) -> T:
+    async def write[T](self, procedure: Procedure[T], mutex: Mutex | None = None) -> T:
         """Run a procedure as one commit. It holds no lock while it waits for the caller's loop."""
 
     async def join[T](self, connection: Any, procedure: Procedure[T]) -> T:

@@ -198,7 +198,7 @@ class OrderKey(Record):
 
 
 class Alarm(Record):
-    """A time to go on with the dependants or children of a job that has many."""
+    """A time to go on with work that was put off, such as the dependants of a job that has many."""
 
     TABLE = "alarms"
     KEY = 2

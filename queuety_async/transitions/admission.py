@@ -135,8 +135,7 @@ async def _promote(unit: UnitOfWork, gates: dict[str, Gate], jobs: list[Waiter])
     for job in jobs:
         job.stage, job.promoted_at = Stage.READY.value, unit.now
         gates[job.gate or ""].parked -= 1
-    for queue in {job.queue for job in jobs}:
-        unit.announce_ready(queue)
+        unit.announce_ready(job)
     # Those that this unit of work has loaded are saved with the rest of their changes.
     if ids := [job.id for job in jobs if not isinstance(job, JobState)]:
         await unit.tx.promote(ids, unit.now)

@@ -7,7 +7,7 @@ from queuety_async.inserts.ordering import pass_turns
 from queuety_async.inserts.shared_commit import patiently
 from queuety_async.runtime import Database
 from queuety_async.storage.jobs import JobStatus, Stage
-from queuety_async.storage.protocol import Transaction, Turn
+from queuety_async.storage.protocol import Mutex, Transaction
 from queuety_async.storage.records import Alarm, IfLocked, among, at_most
 from queuety_async.transitions import races
 from queuety_async.transitions.admission import review_gates
@@ -18,6 +18,7 @@ from queuety_async.transitions.dependencies import (
     resume_following,
 )
 from queuety_async.transitions.locking import Rank
+from queuety_async.transitions.refunds import pay_refunds
 from queuety_async.transitions.steps import close_steps
 from queuety_async.transitions.unit import EXPIRED, RACING, AlarmKind, UnitOfWork
 
@@ -29,7 +30,7 @@ _PARENTS_AT_ONCE = 1000
 
 
 async def commit_once[T](
-    database: Database, work: Work[T], turn: Turn | None = None
+    database: Database, work: Work[T], mutex: Mutex | None = None
 ) -> tuple[T, UnitOfWork]:
     """Raise `Contended` if a lock is not to be had at once."""
 
@@ -43,10 +44,10 @@ async def commit_once[T](
         await review_gates(unit)
         await unit.write()
         if unit.order_keys:
-            unit.made_ready |= await pass_turns(tx, unit.order_keys, unit.turns_ended, unit.now)
+            unit.made_ready += await pass_turns(tx, unit.order_keys, unit.turns_ended, unit.now)
         return answer, unit
 
-    answer, unit = await database.storage.write(procedure, turn)
+    answer, unit = await database.storage.write(procedure, mutex)
     database.endings.hint(unit.endings)
     for attempt in unit.unmetered:
         database.meter.count(*attempt)
@@ -54,14 +55,14 @@ async def commit_once[T](
 
 
 async def commit[T](
-    database: Database, work: Work[T], turn: Turn | None = None
+    database: Database, work: Work[T], mutex: Mutex | None = None
 ) -> tuple[T, UnitOfWork]:
-    return await patiently(partial(commit_once, database, work, turn))
+    return await patiently(partial(commit_once, database, work, mutex))
 
 
-async def commit_fully[T](database: Database, work: Work[T], turn: Turn | None = None) -> T:
+async def commit_fully[T](database: Database, work: Work[T], mutex: Mutex | None = None) -> T:
     """Also see a cascade that is too long for one transaction to its end."""
-    answer, unit = await commit(database, work, turn)
+    answer, unit = await commit(database, work, mutex)
 
     parents, workflows = unit.unfinished_parents, unit.unfinished_workflows
 
@@ -72,7 +73,7 @@ async def commit_fully[T](database: Database, work: Work[T], turn: Turn | None =
 
     while parents or workflows:
         latest = [parents.popitem() for _ in range(min(len(parents), _PARENTS_AT_ONCE))]
-        _, unit = await commit(database, carry_on, Turn.TIMERS)
+        _, unit = await commit(database, carry_on, Mutex.TIMERS)
         parents |= unit.unfinished_parents
         workflows = unit.unfinished_workflows
     return answer
@@ -100,6 +101,7 @@ async def handle_due(unit: UnitOfWork) -> bool:
     rung = at_most("due_at", unit.now)
     alarms = await unit.tx.take(Alarm, rung, limit=_ALARM_BATCH, if_locked=IfLocked.SKIP)
     await resume_following(unit, [int(a.subject) for a in alarms if a.kind == AlarmKind.DEPENDANTS])
+    await pay_refunds(unit, [a.subject for a in alarms if a.kind == AlarmKind.REFUND])
     for alarm in alarms:
         if alarm.kind == AlarmKind.CHILDREN:
             unit.cancelled_waiters[int(alarm.subject)] = alarm.from_id

@@ -14,6 +14,7 @@ from queuety_async.limits.demands import UNRESOLVED
 from queuety_async.storage.jobs import JobQuery, JobState, Stage
 from queuety_async.storage.records import Alias, IfLocked, Link, among
 from queuety_async.transitions.locking import Rank
+from queuety_async.transitions.refunds import owe_refunds
 from queuety_async.transitions.unit import UnitOfWork
 
 _BATCH = 1000
@@ -70,6 +71,8 @@ async def _merge(unit: UnitOfWork, jobs: Keyed) -> dict[int, int]:
 
 async def _drop(unit: UnitOfWork, aliases: list[Alias]) -> None:
     ids = [alias.id for alias in aliases]
+    for job_id in ids:
+        owe_refunds(unit, unit.jobs[job_id])
     await unit.discard([unit.jobs[job_id] for job_id in ids])
     await unit.tx.put(aliases)
     await unit.tx.take(Link, among("job_id", ids))

@@ -5,7 +5,7 @@ from functools import partial
 
 from queuety_async.runtime import Database
 from queuety_async.storage.jobs import JobStatus, JobSummary
-from queuety_async.storage.protocol import Transaction, Turn
+from queuety_async.storage.protocol import Mutex, Transaction
 from queuety_async.storage.records import (
     Alias,
     Failure,
@@ -40,7 +40,7 @@ async def purge(database: Database, days: float) -> int:
         batch = await database.read(partial(_history, after_id=after_id))
         if old := [job.id for job in batch if _has_expired(job, cutoff)]:
             purged += (
-                await commit(database, partial(_purge, ids=old, cutoff=cutoff), Turn.OPERATOR)
+                await commit(database, partial(_purge, ids=old, cutoff=cutoff), Mutex.OPERATOR)
             )[0]
         # Ids rise with time, and no job ends before it is made: history needs no index by age.
         if len(batch) < _BATCH or batch[0].created_at > cutoff:

@@ -12,7 +12,7 @@ from queuety_async.definitions.outcome import OutcomeKind
 from queuety_async.inserts.keys import remember_ended
 from queuety_async.inserts.parts import join_parts
 from queuety_async.limits.demands import Demand, is_limit, read_holds
-from queuety_async.storage.jobs import Ending, JobState, JobStatus, Stage
+from queuety_async.storage.jobs import Ending, Head, JobState, JobStatus, Stage
 from queuety_async.storage.protocol import TIMERS, Transaction
 from queuety_async.storage.records import (
     Alarm,
@@ -40,6 +40,7 @@ _COLLECTING = (Stage.SCHEDULED.value, Stage.ORDERED.value)
 class AlarmKind(StrEnum):
     DEPENDANTS = "dependants"
     CHILDREN = "children"
+    REFUND = "refund"
 
 
 class NoticeKind(StrEnum):
@@ -94,7 +95,7 @@ class UnitOfWork:
         self.unfinished_parents: dict[int, str] = {}
         self.unfinished_workflows: dict[int, int] = {}  # cancelled, with children still to cancel
         self.unmetered: list[tuple[str, str, OutcomeKind]] = []
-        self.made_ready = False
+        self.made_ready: list[int] = []
         self.revived: dict[int, str] = {}  # with the status that each had
 
     def track(self, loaded: Iterable[JobState]) -> list[JobState]:
@@ -248,9 +249,9 @@ class UnitOfWork:
     def count(self, queue: str, handler: str, status: str, change: int) -> None:
         self._counts[queue, handler][status] += change
 
-    def announce_ready(self, queue: str) -> None:
-        self.tx.announce(queue)
-        self.made_ready = True
+    def announce_ready(self, job: JobState | Head) -> None:
+        self.tx.announce(job.queue)
+        self.made_ready.append(job.id)
 
     async def write(self) -> None:
         changed, moves, collected = [], [], []
@@ -267,7 +268,7 @@ class UnitOfWork:
                 changed.append(job)
             if job.stage == Stage.READY and job.worker_id is None:
                 # Even if it was ready before: a claim may have passed over it while we had it.
-                self.announce_ready(job.queue)
+                self.announce_ready(job)
             elif job.stage == Stage.SCHEDULED:
                 self.tx.announce(TIMERS)
         for (queue, handler, left, entered), count in Counter(moves).items():

@@ -14,6 +14,7 @@ from queuety_async.transitions.reports import Completed
 from queuety_async.transitions.worker_info import ALL_QUEUES
 from queuety_async.worker.admissions import admissions_for, start_request
 from queuety_async.worker.attempt import Attempt
+from queuety_async.worker.bookmark import Bookmark
 from queuety_async.worker.membership import Membership
 from queuety_async.worker.quarantine import Quarantine
 from queuety_async.worker.routes import Routes
@@ -27,7 +28,6 @@ BATCH_BYTES = 8 * 1024 * 1024
 _MIN_BATCH = 20  # an exchange costs about as much as this many jobs, so fewer are not split
 _MAX_BATCH = 500
 _BEGUN_AT_ONCE = 50
-_BOOKMARK_LIFE = 0.1  # how long an older job can be passed over, unless `_pace` lengthens it
 _AVOID_FOR = 1.0
 
 
@@ -60,8 +60,8 @@ class Fetcher(Service):
         share = -(-slots.concurrency // database.storage.lanes)
         self._full_batch = min(max(share, _MIN_BATCH), _MAX_BATCH)
         self._batch = self._full_batch
-        self._bookmark: tuple[str, int, dict[str, int]] | None = None
-        self._bookmark_expires = self._no_claim_before = 0.0
+        self._bookmark = Bookmark()
+        self._no_claim_before = 0.0
         self._avoided: dict[str, float] = {}
         self._resolving = asyncio.Lock()
         self._answered = asyncio.Event()
@@ -74,9 +74,9 @@ class Fetcher(Service):
         self._maybe_ready = True
         self.wake()
 
-    def rewind(self) -> None:
-        """Some older jobs have become ready."""
-        self._bookmark, self._bookmark_expires = None, 0
+    def rewind(self, job_id: int = 1) -> None:
+        """Some jobs have become ready, and none of them is older than this one."""
+        self._bookmark.rewind(job_id)
         self.look_for_jobs()
 
     def stop_claiming(self) -> None:
@@ -128,15 +128,18 @@ class Fetcher(Service):
             or (self._maybe_ready and self._slots.room(0) > self._promised)
         ):
             self.wake()  # for the other lane
+        began = time.monotonic()
+        claimed: Sequence[ClaimedJob] = ()
         try:
             completed = {report.job_id: report.result for _, report in done}
             admissions = admissions_for([a for a, _ in done if a.policy.holds], starting)
-            began = time.monotonic()
             answer = await self._database.storage.exchange(completed, claim, admissions)
-            self._pace(claim, len(answer.claimed), began)
+            claimed = answer.claimed
+            if claim.avoid and len(claimed) < claim.limit:
+                self._no_claim_before = began + min(5 * (time.monotonic() - began), 1)
         except Contended:
             # Nothing was written. The completer will find the job that needs the lock.
-            answer, claim.limit = Exchanged(list(completed), ()), 0
+            answer = Exchanged(list(completed), ())
             self.look_for_jobs()
         except BaseException:
             # A completion may be the cause. If it stayed here, it would fail every later exchange.
@@ -152,17 +155,19 @@ class Fetcher(Service):
             self._promised -= promised
             self.under_way -= 1
             self._answered.set()
+            if claim.limit:
+                self._after_claiming(claim, claimed, began)
         self._batch = min(self._batch * 2, self._full_batch)
         if answer.to_review:
             self._routes.review_gates(answer.to_review)
         self._after_completing(done, answer.refused)
         self._after_starting(starting, answer.started)
-        attempts = self._routes.claimed(answer.claimed, claim)
-        self._after_claiming(claim, answer.claimed)
+        attempts = self._routes.claimed(claimed, claim)
+        self._wake_if_there_is_more()
         await self._begin(attempts)
 
     async def _begin(self, attempts: list[Attempt]) -> None:
-        """A large claim is begun in parts, with a turn of the event loop after each.
+        """A large claim is begun in parts, and the event loop runs other tasks after each.
 
         So the application's own tasks are not kept waiting, and brief jobs end before enough of
         them pile up to set off the garbage collector.
@@ -176,15 +181,6 @@ class Fetcher(Service):
                 await asyncio.sleep(0)
         finally:
             self._routes.begin(remaining)
-
-    def _pace(self, claim: Claim, claimed: int, began: float) -> None:
-        """Make the claims that have to read past many rows less often, the slower they are."""
-        took = time.monotonic() - began
-        if claim.avoid and claimed < claim.limit:
-            self._no_claim_before = began + min(5 * took, 1)
-        # Under an old snapshot, one with no bookmark reads every job that has ended since.
-        if claim.limit and claim.bookmark is None and self._bookmark_expires:
-            self._bookmark_expires = max(self._bookmark_expires, began + min(10 * took, 2))
 
     def _take_done(self) -> Done:
         # An exchange is fenced by the worker's id alone, which is new after a lost lease.
@@ -226,10 +222,8 @@ class Fetcher(Service):
         )
         claim.max_bytes = BATCH_BYTES
         now = time.monotonic()
-        if now < self._bookmark_expires:
-            claim.bookmark = self._bookmark
+        self._bookmark.begin_claim(claim, now)
         if claim.bookmark is None:
-            self._bookmark_expires = now + _BOOKMARK_LIFE
             self._maybe_ready = False
         if self._avoided:
             self._avoided = {name: until for name, until in self._avoided.items() if until > now}
@@ -269,15 +263,13 @@ class Fetcher(Service):
         for attempt in starting:
             self._routes.to_completer(attempt, start_request(attempt))
 
-    def _after_claiming(self, claim: Claim, jobs: Sequence[ClaimedJob]) -> None:
+    def _after_claiming(self, claim: Claim, jobs: Sequence[ClaimedJob], began: float) -> None:
         self.claimed += len(jobs)
-        if jobs and (len(jobs) == claim.limit or _payload_bytes(jobs) >= claim.max_bytes):
-            if self._bookmark_expires:
-                self._bookmark = _bookmark_after(jobs)
-            self._maybe_ready = True
-        elif claim.limit:
-            self._bookmark = None
-            self._maybe_ready |= claim.bookmark is not None
+        is_full = len(jobs) == claim.limit or _payload_bytes(jobs) >= claim.max_bytes
+        self._bookmark.end_claim(claim, jobs if is_full else (), began, time.monotonic())
+        self._maybe_ready |= is_full or claim.bookmark is not None
+
+    def _wake_if_there_is_more(self) -> None:
         has_room = self._slots.room(0) > self._promised
         if (
             self._done
@@ -294,14 +286,6 @@ class Fetcher(Service):
                 held = {(attempt.id, attempt.token) for attempt in self._slots.held}
                 await self._member.resolve_doubt(held)
                 self.rewind()
-
-
-def _bookmark_after(jobs: Sequence[ClaimedJob]) -> tuple[str, int, dict[str, int]]:
-    queue, priority = jobs[-1].queue, jobs[-1].priority
-    if jobs[-1].fair_key is None:
-        return queue, priority, {"": jobs[-1].id}
-    marks = {j.fair_key or "": j.id for j in jobs if j.priority == priority and j.queue == queue}
-    return queue, priority, marks
 
 
 def _payload_bytes(jobs: Iterable[ClaimedJob]) -> int:

@@ -13,7 +13,7 @@ from functools import partial
 from queuety_async.definitions.control import Unfit
 from queuety_async.definitions.options import read_options_leniently
 from queuety_async.runtime import Database, Runtime
-from queuety_async.storage.protocol import TIMERS, Transaction, Turn
+from queuety_async.storage.protocol import TIMERS, Mutex, Transaction
 from queuety_async.storage.records import Notice, among
 from queuety_async.transitions.unit import NOBODY, STOPPING_NOTICES, NoticeKind
 from queuety_async.worker.attempt import Attempt
@@ -79,7 +79,7 @@ class Notices(Service):
         finished = self._finished[:]
         if self._member.id == NOBODY:
             return
-        notices = await self._database.write(partial(self._take, finished=finished), Turn.NOTICES)
+        notices = await self._database.write(partial(self._take, finished=finished), Mutex.NOTICES)
         del self._finished[: len(finished)]
         for notice_id in finished:
             self.hooks.pop(notice_id, None)

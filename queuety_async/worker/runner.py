@@ -43,7 +43,7 @@ class Runner:
         self._children = children
         self._routes = routes
         loop = asyncio.get_running_loop()
-        # Starting at once spares each job a turn of the loop, unless the application has a say.
+        # Starting at once spares each job a pass of the loop, unless the application has a say.
         is_eager = loop.get_task_factory() is None
         eagerly = partial(asyncio.Task, loop=loop, eager_start=True)
         self._create_task: Callable[..., asyncio.Task[None]] = (

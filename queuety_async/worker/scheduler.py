@@ -5,7 +5,7 @@ from functools import partial
 from queuety_async.runtime import Database, Runtime
 from queuety_async.schedules.saved import enqueue_ticks
 from queuety_async.schedules.schedule import draft_tick, enqueue_tick, is_ahead, register, rewind
-from queuety_async.storage.protocol import Transaction, Turn
+from queuety_async.storage.protocol import Mutex, Transaction
 from queuety_async.storage.records import Record, SavedSchedule, ScheduleRow, among, at_least
 from queuety_async.worker.routes import Routes
 from queuety_async.worker.service import Service, log
@@ -52,14 +52,14 @@ class Scheduler(Service):
 
     async def _tick_saved(self, now: float) -> None:
         work = partial(enqueue_ticks, until=now)
-        while await self._database.write(work, Turn.SCHEDULES) and self._active:
+        while await self._database.write(work, Mutex.SCHEDULES) and self._active:
             pass
 
     async def _tick_declared(self) -> None:
         if not (schedules := dict(self._runtime.schedules)):
             return
         if new := {name: schedules[name] for name in schedules.keys() - self._registered}:
-            await self._database.write(partial(register, schedules=new), Turn.SCHEDULES)
+            await self._database.write(partial(register, schedules=new), Mutex.SCHEDULES)
             self._registered.update(new)
         now, rows = await self._database.read(self._rows)
         self._registered, self.last_now = {row.name for row in rows}, now
@@ -69,7 +69,7 @@ class Scheduler(Service):
             timing = schedule.spec.timing
             if is_ahead(row, timing, now):
                 log.warning("the clock has gone back, so the schedule %r starts afresh", row.name)
-                await self._database.write(partial(rewind, row=row, now=now), Turn.SCHEDULES)
+                await self._database.write(partial(rewind, row=row, now=now), Mutex.SCHEDULES)
                 row.ticked_until = now
             upcoming.append(timing.next_after(max(row.ticked_until, now)))
             if (tick := timing.latest(row.ticked_until, now)) is None:
@@ -80,7 +80,7 @@ class Scheduler(Service):
                 log.exception("the schedule %r could not make its job", row.name)
                 continue
             work = partial(enqueue_tick, schedule=schedule, tick=tick, draft=draft)
-            await self._database.write(work, Turn.SCHEDULES)
+            await self._database.write(work, Mutex.SCHEDULES)
         self._next_tick = min(upcoming, default=None)
 
     async def _rows(self, tx: Transaction) -> tuple[float, list[ScheduleRow]]:

@@ -228,13 +228,13 @@ class Services:
         self.promoter.review(gates)
 
     def committed(self, unit: UnitOfWork, findings: Findings | None = None) -> None:
-        self.changes += bool(unit.jobs) or unit.made_ready
+        self.changes += bool(unit.jobs or unit.made_ready)
         if findings is not None:
             self.fetcher.avoid(findings.left_for_others)
             self.promoter.dissolve_line(findings.outdated)
             self.reconciler.note_unfit(findings.unfit)
         if unit.made_ready:
-            self.fetcher.rewind()
+            self.fetcher.rewind(min(unit.made_ready))
 
     def timers_changed(self) -> None:
         self.poller.hear(TIMERS)

@@ -1,7 +1,7 @@
 """Makes jobs ready as they fall due, and resolves the unique ones of applications' transactions."""
 
 from queuety_async.runtime import Database
-from queuety_async.storage.protocol import Turn
+from queuety_async.storage.protocol import Mutex
 from queuety_async.transitions.commit import Work, commit, handle_due
 from queuety_async.transitions.keys import resolve_keys
 from queuety_async.worker.routes import Routes
@@ -13,10 +13,10 @@ class Stager(Service):
         super().__init__()
         self._database = database
         self._routes = routes
-        self._wanted: dict[Work[bool], Turn | None] = {}
+        self._wanted: dict[Work[bool], Mutex | None] = {}
 
     def something_is_due(self) -> None:
-        self._wanted[handle_due] = Turn.TIMERS
+        self._wanted[handle_due] = Mutex.TIMERS
         self.wake()
 
     def something_is_unresolved(self) -> None:
@@ -30,12 +30,12 @@ class Stager(Service):
 
     async def step(self) -> None:
         for work in list(self._wanted):
-            turn, more = self._wanted.pop(work), True
+            mutex, more = self._wanted.pop(work), True
             try:
-                more, unit = await commit(self._database, work, turn)
+                more, unit = await commit(self._database, work, mutex)
             finally:
                 if more:
-                    self._wanted[work] = turn
+                    self._wanted[work] = mutex
                     self.wake()
             self._routes.committed(unit)
             self._routes.timers_changed()

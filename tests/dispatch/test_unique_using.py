@@ -1,11 +1,13 @@
 """On Postgres, a dispatch never makes the application's transaction wait, deadlock or fail."""
 
 import asyncio
+from contextvars import Context
 
 import pytest
 
-from queuety_async import current_job
-from tests.support.queues import counts, eventually
+from queuety_async import Workflow, current_job
+from queuety_async.storage.records import Alarm
+from tests.support.queues import advance, counts, eventually
 
 
 @pytest.fixture
@@ -92,6 +94,60 @@ async def test_what_waits_for_a_dropped_job_waits_for_its_twin(app, pair, ran):
     assert await app.flush() == 0
     await app.run_now(twin)
     assert await app.flush() == 3
+
+
+class Budgeted(Workflow):
+    max_cost_units = 10
+    spend = None
+
+    async def handle(self) -> None:
+        await self.step(type(self).spend)
+        await self.sleep(3600)
+
+
+@pytest.mark.parametrize(
+    "with_rule",
+    [lambda job: job.unique(), lambda job: job.debounce("key", 60)],
+    ids=["one", "last"],
+)
+async def test_a_dropped_job_costs_its_workflow_s_budget_nothing(app, pair, monkeypatch, with_rule):
+    def work():
+        return with_rule(app.dispatch("work").on_queue("unserved"))
+
+    async def spend() -> None:
+        async with pair[0].transaction():
+            await work().using(pair[0])
+            await app.dispatch("work").on_queue("unserved").using(pair[0])
+            await asyncio.create_task(asyncio.wait_for(work(), None), context=Context())
+
+    monkeypatch.setattr(Budgeted, "spend", spend)
+    workflow_id = await app.dispatch(Budgeted())
+    await app.flush()
+    assert await counts(app) == {"pending": 3}
+    assert (await app.workflow(workflow_id)).cost_units_used == 1
+
+
+async def test_a_refund_waits_for_a_locked_workflow_and_holds_nothing_up(
+    app, database, pair, ran, monkeypatch
+):
+    async def spend() -> None:
+        await app.dispatch("work")
+
+    monkeypatch.setattr(Budgeted, "spend", spend)
+    workflow_id = await app.dispatch(Budgeted())
+    await app.flush()
+    owed = [Alarm("refund", f"{id} 1 99", 0) for id in (workflow_id, 12345)]
+    await app._runtime.database.write(lambda tx: tx.put(owed))
+    async with pair[0].transaction():
+        await pair[0].execute(f"select from {database.schema}.workflows for update")
+        await app.dispatch("work").delay(60)
+        await advance(app, 61)
+        assert await app.flush() == 1
+    assert (await app.workflow(workflow_id)).cost_units_used == 1
+    await advance(app, 1)
+    await app.flush()
+    assert (await app.workflow(workflow_id)).cost_units_used == 0
+    assert await app._runtime.database.read(lambda tx: tx.find(Alarm)) == []
 
 
 async def test_the_application_s_transaction_sends_no_notify(app, database, pair):

@@ -39,6 +39,27 @@ async def test_an_urgent_job_overtakes_a_backlog_that_is_being_drained(app, seen
     assert seen == ["urgent", 1, 2]
 
 
+async def test_a_chain_s_next_link_goes_before_the_newer_jobs_of_a_backlog(app, seen):
+    await app.chain([app.dispatch("note", {"n": n}) for n in (0, 1)])
+    await app.batch(app.dispatch("note", {"n": n}) for n in range(2, 6))
+    await app.flush(concurrency=1)
+    assert seen == [0, 1, 2, 3, 4, 5]
+
+
+async def test_the_application_gets_a_turn_while_a_large_claim_is_begun(app, held):
+    loop, begun_by_then = asyncio.get_running_loop(), []
+
+    @app.handler("first")
+    async def first(payload):
+        loop.call_soon(lambda: begun_by_then.append(len(held.started)))
+
+    await app.batch([app.dispatch("first"), *(app.dispatch("held") for _ in range(199))])
+    async with app.worker(concurrency=400):
+        await held.has_started(199)
+        held.release.set()
+    assert begun_by_then == [49]
+
+
 async def test_a_star_serves_queues_old_and_new(database):
     async with database.app(poll_interval=60) as app, database.app() as producer:
         app.register("where", lambda payload: current_job().queue)

@@ -22,7 +22,7 @@ _lent: dict[str, Any] = {}  # the connections of a test that is inside a transac
 _ever_lent: WeakSet[Any] = WeakSet()
 _one_at_a_time = threading.Lock()
 _steps_and_hooks = threading.BoundedSemaphore(THREADS)
-_has_turn = ContextVar("has_turn", default=False)  # so a job that it runs inline need not wait
+_has_permit = ContextVar("has_permit", default=False)  # so a job that it runs inline need not wait
 
 
 @contextmanager
@@ -30,8 +30,8 @@ def in_a_thread() -> Iterator[None]:
     """Round every plain function. A worker bounds handlers itself, but not steps or hooks."""
     job = CURRENT_JOB.get()
     is_bounded = job is None or (getattr(job, "is_claimed", False) and not job.in_step)
-    turn = _one_at_a_time if _lent else nullcontext() if is_bounded else _steps_and_hooks
-    with nullcontext() if _has_turn.get() else turn, _has_turn.set(True):
+    permit = _one_at_a_time if _lent else nullcontext() if is_bounded else _steps_and_hooks
+    with nullcontext() if _has_permit.get() else permit, _has_permit.set(True):
         _borrow()
         try:
             yield

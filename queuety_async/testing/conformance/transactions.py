@@ -8,7 +8,7 @@ import msgspec
 
 from queuety_async.errors import InvalidState
 from queuety_async.storage import records
-from queuety_async.storage.protocol import ANYTHING, Storage, Transaction, Turn
+from queuety_async.storage.protocol import ANYTHING, Mutex, Storage, Transaction
 from queuety_async.storage.records import (
     Alarm,
     Lease,
@@ -60,7 +60,7 @@ class Transactions:
             await storage.write(regret)
         assert await storage.read(lambda tx: tx.ready_queues()) == {}
 
-    async def test_procedures_that_name_one_turn_take_turns(self, storage: Storage) -> None:
+    async def test_procedures_that_name_one_mutex_run_one_at_a_time(self, storage: Storage) -> None:
         async def increment(tx: Transaction) -> None:
             spent = sum(flow.spent for flow in await tx.find(WorkflowRow))
             await tx.put([WorkflowRow(1, spent=spent + 1)])
@@ -69,7 +69,7 @@ class Transactions:
             rival = storage.sibling()
             try:
                 for _ in range(10):
-                    await rival.write(increment, Turn.OPERATOR)
+                    await rival.write(increment, Mutex.OPERATOR)
             finally:
                 await rival.close()
 

@@ -12,7 +12,7 @@ from queuety_async.limits.demands import is_limit, read_unfit
 from queuety_async.runtime import Database, Runtime
 from queuety_async.schedules.removal import note_removed
 from queuety_async.storage.jobs import JobQuery, Line, StoredJob
-from queuety_async.storage.protocol import Turn
+from queuety_async.storage.protocol import Mutex
 from queuety_async.transitions.unit import NOBODY
 from queuety_async.worker.attempt import Attempt
 from queuety_async.worker.membership import Membership
@@ -60,7 +60,9 @@ class Reconciler(Service):
                 self._promoter.dissolve_line([Line(gate, handler, "", 0, 0)])
 
     async def step(self) -> None:
-        await self._database.write(partial(note_removed, worker_id=self._member.id), Turn.SCHEDULES)
+        await self._database.write(
+            partial(note_removed, worker_id=self._member.id), Mutex.SCHEDULES
+        )
         known = self._runtime.registry.find
         lines = await self._database.read(lambda tx: tx.lines())
         lines = [line for line in lines if known(line.handler)]

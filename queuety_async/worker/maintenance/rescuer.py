@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 
 from queuety_async.runtime import Database
-from queuety_async.storage.protocol import Turn
+from queuety_async.storage.protocol import Mutex
 from queuety_async.storage.records import Lease
 from queuety_async.transitions.commit import commit
 from queuety_async.transitions.recovery import recover_lost
@@ -34,7 +34,7 @@ class Rescuer:
         self._first_seen = {key: self._first_seen.get(key, time.monotonic()) for key in renewals}
         silent = [one for one in leases if one.id != self._member.id and self._is_lost(one, now)]
         if silent and self._routes.may_recover:
-            lost, _ = await commit(self._database, recover, Turn.OPERATOR)
+            lost, _ = await commit(self._database, recover, Mutex.OPERATOR)
             if lost:
                 log.warning("recovered %d jobs from workers that stopped answering", lost)
 
