@@ -13,8 +13,8 @@ from queuety_async.storage.records import Alias, Link, among
 from queuety_async.transitions.unit import DELETED, AlarmKind, UnitOfWork
 
 UNBROKEN = among("broken", [0])
-_LINKS_AT_ONCE = 2000
-_JOBS_AT_ONCE = 250  # a cancelled chain ends one job at each turn, for several statements
+_LINKS_AT_ONCE = 500
+_JOBS_AT_ONCE = 250  # a cancelled chain ends one job at a time, for several statements
 
 
 async def check_dependencies(unit: UnitOfWork, jobs: Sequence[JobState]) -> None:
