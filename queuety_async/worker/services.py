@@ -60,7 +60,7 @@ class Services:
         on_error: OnError | None,
     ) -> None:
         self.runtime, self.database = runtime, database
-        self.changes = 0  # counts what may have made a job ready
+        self.changes = 0  # counts what may have made a job ready, or left work for a service
         self._state, self.is_flushing, self._on_error = state, flushing, on_error
         settings = runtime.settings
 
@@ -228,7 +228,7 @@ class Services:
         self.promoter.review(gates)
 
     def committed(self, unit: UnitOfWork, findings: Findings | None = None) -> None:
-        self.changes += bool(unit.jobs or unit.made_ready)
+        self.changes += bool(unit.jobs or unit.made_ready or unit.has_discarded)
         if findings is not None:
             self.fetcher.avoid(findings.left_for_others)
             self.promoter.dissolve_line(findings.outdated)

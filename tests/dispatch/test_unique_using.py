@@ -123,6 +123,8 @@ async def test_a_dropped_job_costs_its_workflow_s_budget_nothing(app, pair, monk
     monkeypatch.setattr(Budgeted, "spend", spend)
     workflow_id = await app.dispatch(Budgeted())
     await app.flush()
+    await advance(app, 1)  # the refund is put off if it meets the workflow's own commit
+    await app.flush()
     assert await counts(app) == {"pending": 3}
     assert (await app.workflow(workflow_id)).cost_units_used == 1
 
