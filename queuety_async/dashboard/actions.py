@@ -26,24 +26,24 @@ BULK = {"retry": (JobStatus.BURIED,), "cancel": CANCELLABLE, "delete": DELETABLE
 class Actions:
     app: Queuety
     # So that of two requests from one double click, the second sees what the first has done.
-    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     _bulk_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def retry(self, form: Form) -> str:
         step = _number(form, "from_step")
-        async with self._turn:
+        async with self._lock:
             _check(form, states.run(job := await self._job(form)), f"Job {job.id}")
             warning = await self.app.retry(job.id, step)
         return warning or f"Retried job {job.id}{f' from step {step}' if step else ''}."
 
     async def run_now(self, form: Form) -> str:
-        async with self._turn:
+        async with self._lock:
             _check(form, states.run(job := await self._job(form)), f"Job {job.id}")
             await self.app.run_now(job.id)
         return f"Job {job.id} is due now."
 
     async def cancel(self, form: Form) -> str:
-        async with self._turn:
+        async with self._lock:
             _check(form, states.fate(job := await self._job(form)), f"Job {job.id}")
             await self.app.cancel(job.id, graceful := "graceful" in form)
         if graceful:
@@ -51,7 +51,7 @@ class Actions:
         return f"Cancelled job {job.id}."
 
     async def delete(self, form: Form) -> str:
-        async with self._turn:
+        async with self._lock:
             _check(form, states.fate(job := await self._job(form)), f"Job {job.id}")
             await self.app.delete(job.id)
         return f"Deleted job {job.id}."
@@ -65,7 +65,7 @@ class Actions:
             raise ConfigurationError(f"the signal's payload is not JSON: {error}") from None
         target, name = job_id(form["id"]), form.get("name", "").strip()
         step = _number(form, "step") if name in form.get("awaited", "").splitlines() else None
-        async with self._turn:
+        async with self._lock:
             _check(form, states.question(flow := await self.app.workflow(target)), f"Job {target}")
             if flow is not None and step is None:  # then only the count tells of a second sending
                 _check(form, str(len(flow.unread_signals)), f"Job {target}", "unread")
@@ -88,29 +88,29 @@ class Actions:
         return f"Deleted {counted(count, 'job')}."
 
     async def pause(self, form: Form) -> str:
-        async with self._turn:
+        async with self._lock:
             await self.app.pause(name := await self._queue(form, is_paused=False))
         return f"Paused the queue {name!r}. Its running jobs will finish."
 
     async def resume(self, form: Form) -> str:
-        async with self._turn:
+        async with self._lock:
             await self.app.resume(name := await self._queue(form, is_paused=True))
         return f"Resumed the queue {name!r}."
 
     async def set_limit(self, form: Form) -> str:
         if (capacity := _number(form, "capacity")) is None:
             raise ConfigurationError("give the limit's capacity; 0 holds all its jobs")
-        async with self._turn:
+        async with self._lock:
             await self.app.set_limit(name := await self._limit(form), capacity)
         return f"Set {name} to {capacity:,}."
 
     async def reset_limit(self, form: Form) -> str:
-        async with self._turn:
+        async with self._lock:
             await self.app.set_limit(name := await self._limit(form), None)
         return f"{name} has its code's capacity again."
 
     async def release_limit(self, form: Form) -> str:
-        async with self._turn:
+        async with self._lock:
             await self.app.release_limit(name := await self._limit(form))
         return f"Released {name}."
 

@@ -96,8 +96,12 @@ class UnitOfWork:
         self.unfinished_workflows: dict[int, int] = {}  # cancelled, with children still to cancel
         self.unmetered: list[tuple[str, str, OutcomeKind]] = []
         self.made_ready: list[int] = []
-        self.has_discarded = False
         self.revived: dict[int, str] = {}  # with the status that each had
+
+    @property
+    def has_loaded_jobs(self) -> bool:
+        """Those that it has since discarded count too."""
+        return bool(self._as_loaded)
 
     def track(self, loaded: Iterable[JobState]) -> list[JobState]:
         """Return these jobs as this transaction has changed them, without those it has ended."""
@@ -201,7 +205,6 @@ class UnitOfWork:
 
     async def discard(self, jobs: Sequence[JobState]) -> None:
         """Delete pending jobs, as if they had never been dispatched."""
-        self.has_discarded = True
         for job in jobs:
             del self.jobs[job.id]
             self.count(job.queue, job.handler, job.status, -1)

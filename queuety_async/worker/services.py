@@ -228,7 +228,7 @@ class Services:
         self.promoter.review(gates)
 
     def committed(self, unit: UnitOfWork, findings: Findings | None = None) -> None:
-        self.changes += bool(unit.jobs or unit.made_ready or unit.has_discarded)
+        self.changes += unit.has_loaded_jobs or bool(unit.made_ready)
         if findings is not None:
             self.fetcher.avoid(findings.left_for_others)
             self.promoter.dissolve_line(findings.outdated)
